@@ -1,0 +1,1 @@
+"""Hyperspectral cubes from snapshot spectral cameras."""
