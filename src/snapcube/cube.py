@@ -1,0 +1,95 @@
+"""The hyperspectral cube."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from snapcube.errors import SnapcubeError
+from snapcube.files import cubes
+from snapcube.files.stored import naming, shape_text
+from snapcube.files.writing import write_array
+
+
+class Cube:
+    """Float32 `data` of rows x columns x bands, and each band's wavelength in nm where known.
+
+    Data that is already float32 is not copied, and may be a strided view.
+
+    >>> Cube([[[0.0, 1.0]]], wavelengths=[400, 500]).resample([425]).data
+    array([[[0.25]]], dtype=float32)
+    """
+
+    def __init__(self, data: ArrayLike, wavelengths: ArrayLike | None = None) -> None:
+        self.data: np.ndarray = np.asarray(data, np.float32)
+        self.wavelengths: np.ndarray | None = None if wavelengths is None else _as_wavelengths(wavelengths)
+        if self.data.ndim != 3 or not self.data.size:
+            raise SnapcubeError(f"a cube is rows x columns x bands, not {shape_text(self.data.shape)}")
+        if self.wavelengths is not None and len(self.wavelengths) != self.bands:
+            raise SnapcubeError(f"the cube has {self.bands} bands, but {len(self.wavelengths)} wavelengths")
+
+    @property
+    def bands(self) -> int:
+        return self.data.shape[2]
+
+    def __repr__(self) -> str:
+        span = "" if self.wavelengths is None else f", {_span(self.wavelengths)}"
+        return f"Cube({shape_text(self.data.shape)}{span})"
+
+    def resample(self, wavelengths: ArrayLike | None) -> "Cube":
+        """The cube at other wavelengths, interpolated linearly. `None` returns the cube itself.
+
+        A cube without wavelengths takes the given ones if there is one per band.
+        """
+        if wavelengths is None:
+            return self
+        wanted = _as_wavelengths(wavelengths)
+        if self.wavelengths is None and len(wanted) != self.bands:
+            raise SnapcubeError(
+                f"the cube has {self.bands} bands and no wavelengths, so it cannot be resampled to {len(wanted)} bands; "
+                "save its wavelengths with it"
+            )
+        if self.wavelengths is None or np.array_equal(self.wavelengths, wanted):
+            return Cube(self.data, wanted)
+        return Cube(self.data @ _interpolation(self.wavelengths, wanted), wanted)
+
+    def save(self, path: str | Path) -> None:
+        """Write atomically, in the format that the extension names. A name without one gives a folder of band images."""
+        write_array(path, "cube", self.data, self.wavelengths)
+
+
+def read_cube(path: str | Path, bands: int | None = None) -> Cube:
+    """Read a file, `file.mat:key`, or a folder of band images. `bands` settles an ambiguous axis order."""
+    data, wavelengths = cubes.read_one(path, bands)
+    with naming(path):
+        return Cube(data, wavelengths)
+
+
+def read_cubes(path: str | Path, bands: int | None = None) -> Iterator[tuple[str, Cube]]:
+    """Each cube of a folder tree, a stack or a single file, with its name: one at a time, in natural order."""
+    for name, (data, wavelengths) in cubes.read_all(path, bands):
+        with naming(name):
+            cube = Cube(data, wavelengths)
+        yield name, cube
+
+
+def _as_wavelengths(values: ArrayLike) -> np.ndarray:
+    wavelengths = np.array(values, np.float64)
+    if wavelengths.ndim != 1 or not wavelengths.size or not (np.isfinite(wavelengths) & (wavelengths > 0)).all():
+        raise SnapcubeError("wavelengths must be a list of positive numbers, in nm")
+    return wavelengths
+
+
+def _span(wavelengths: np.ndarray) -> str:
+    return f"{wavelengths.min():g} to {wavelengths.max():g} nm"
+
+
+def _interpolation(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The known x wanted matrix of weights. An end band also stands for half a band spacing beyond it."""
+    order = np.argsort(known, kind="stable")
+    ascending = known[order]
+    below, above = np.diff(ascending)[[0, -1]] / 2 if len(known) > 1 else (0, 0)
+    if wanted.min() < ascending[0] - below or wanted.max() > ascending[-1] + above:
+        raise SnapcubeError(f"the cube covers {_span(known)}, so it cannot be resampled to {_span(wanted)}")
+    return np.array([np.interp(wanted, ascending, order == band) for band in range(len(known))], np.float32)

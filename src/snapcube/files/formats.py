@@ -1,0 +1,59 @@
+"""Which module serves which extension.
+
+Each has `contents(path)`, a context manager that lists the file's arrays from its header,
+and `write(path, name, array, wavelengths)`.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from snapcube.errors import SnapcubeError
+from snapcube.files.stored import Contents, naming
+
+ENVI_DATA_SUFFIXES = (".img", ".raw", ".dat", ".bsq", ".bil", ".bip")
+PICTURE_SUFFIXES = (".png", ".bmp", ".pgm", ".jpg", ".jpeg")
+TIFF_SUFFIXES = (".tif", ".tiff")
+CUBE_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdr", *TIFF_SUFFIXES, ".exr")
+FRAME_SUFFIXES = (*CUBE_SUFFIXES, *PICTURE_SUFFIXES)
+
+_MODULES = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".mat": "matlab",
+    ".exr": "exr",
+    **dict.fromkeys((".h5", ".hdf5"), "hdf5"),
+    **dict.fromkeys((".hdr", *ENVI_DATA_SUFFIXES), "envi"),
+    **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
+    **dict.fromkeys(PICTURE_SUFFIXES, "picture"),
+}
+
+
+def split_key(source: str | Path) -> tuple[Path, str]:
+    """Split `file.mat:key` into the path and the key, which is empty if none is given."""
+    match = re.fullmatch(r"(.+\.\w+):([^:]+)", str(source))
+    if match and Path(match[1]).suffix.lower() in _MODULES and not Path(source).exists():
+        return Path(match[1]), match[2]
+    return Path(source), ""
+
+
+def format_of(path: Path) -> ModuleType:
+    name = "folders" if path.is_dir() or not path.suffix else _MODULES.get(path.suffix.lower())
+    if name is None:
+        raise SnapcubeError(f"unknown extension {path.suffix}; the known ones are {' '.join(FRAME_SUFFIXES)}")
+    return import_module(f"snapcube.files.{name}")
+
+
+@contextmanager
+def open_contents(path: Path, label: str | None = None) -> Iterator[Contents]:
+    """List a file's arrays. Errors in the block start with `label`, by default the path."""
+    with naming(label or path):
+        if path.stat().st_size == 0 and path.is_file():
+            raise SnapcubeError("the file is empty")
+        if path.is_file() and not path.suffix:
+            raise SnapcubeError("has no extension to tell its format")
+        with format_of(path).contents(path) as contents:
+            yield contents

@@ -1,0 +1,81 @@
+"""Reading frames and masks. Their values are never rescaled."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.files.formats import open_contents, split_key
+from snapcube.files.layout import bands_last, choose, grey, is_grey, is_plane
+from snapcube.files.stored import Contents, Stored, check_size, finite_float32, naming
+
+
+def read_frame(path: str | Path) -> np.ndarray:
+    """The file's one frame, as a 2-D float32 array of raw values."""
+    file, key = split_key(path)
+    with open_contents(file) as contents:
+        stored = _frames(contents, key)
+        if _count(stored) > 1:
+            raise SnapcubeError(f"expected one frame, found {_count(stored)} pages")
+        return _read(stored, 0)
+
+
+def read_frames(path: str | Path) -> Iterator[np.ndarray]:
+    """The file's frames, read one at a time. After a bad page raises, `next` goes on with the following one."""
+    return map(operator.call, _readers(path))
+
+
+def count_frames(path: str | Path) -> int:
+    """How many frames `read_frames` gives, from the header alone."""
+    file, key = split_key(path)
+    with open_contents(file) as contents:
+        return _count(_frames(contents, key))
+
+
+def read_mask(path: str | Path, bands: int | None = None) -> np.ndarray:
+    """A mask's raw values as float32, rows x columns or rows x columns x bands. `bands` settles the axis order."""
+    file, key = split_key(path)
+    with open_contents(file) as contents:
+        name = choose(contents, key, "a 2-D or 3-D mask", lambda entry: is_plane(entry.shape) or len(entry.shape) == 3)
+        stored = contents[name]
+        mask = stored.read()
+        if mask.ndim == 2 or (stored.colour and mask.shape[2] != bands and (bands or is_grey(mask))):
+            return finite_float32(grey(stored, mask))
+        return bands_last(contents, stored, finite_float32(mask), bands)[0]
+
+
+def _readers(path: str | Path) -> Iterator[Callable[[], np.ndarray]]:
+    file, key = split_key(path)
+    with open_contents(file) as contents:
+        stored = _frames(contents, key)
+        count = _count(stored)
+
+        def read(page: int) -> np.ndarray:
+            with naming(f"{file}, page {page + 1}" if count > 1 else file):
+                return _read(stored, page)
+
+        for page in range(count):
+            yield partial(read, page)
+
+
+def _frames(contents: Contents, key: str) -> Stored:
+    stored = contents[choose(contents, key, "a 2-D frame", lambda entry: is_plane(_frame_shape(entry)))]
+    check_size(_frame_shape(stored))
+    return stored
+
+
+def _frame_shape(stored: Stored) -> tuple[int, ...]:
+    shape = stored.shape[1:] if stored.pages else stored.shape
+    return tuple(length for length in (shape[:-1] if stored.colour else shape) if length != 1)
+
+
+def _count(stored: Stored) -> int:
+    return stored.shape[0] if stored.pages else 1
+
+
+def _read(stored: Stored, page: int) -> np.ndarray:
+    pixels = grey(stored, stored.read(page if stored.pages else None))
+    return np.ascontiguousarray(finite_float32(pixels).reshape(_frame_shape(stored)))

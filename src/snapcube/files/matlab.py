@@ -1,0 +1,64 @@
+"""MATLAB's .mat: up to v7 through SciPy, and v7.3, which is HDF5 with every axis reversed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from snapcube.files.atomic import atomic_path
+from snapcube.files.stored import Contents, Stored, variables
+
+MAX_V5_BYTES = 2**29  # the format ends at 2 GiB, but SciPy copies the whole array to write it
+_NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
+_V73_TEXT = b"MATLAB 7.3 MAT-file"
+_V73_HEADER = _V73_TEXT.ljust(116) + bytes(8) + b"\x00\x02IM"  # text, subsystem offset, version, byte order
+
+
+@contextmanager
+def contents(path: Path) -> Iterator[Contents]:
+    with path.open("rb") as file:
+        if file.read(len(_V73_TEXT)).startswith((_V73_TEXT, b"\x89HDF")):
+            from snapcube.files import hdf5
+
+            with hdf5.contents(path, matlab=True) as found:
+                yield found
+            return
+
+        from scipy.io import loadmat, whosmat
+
+        @cache  # the cubes of a stack share one load
+        def load(name: str) -> np.ndarray:
+            return loadmat(file, variable_names=[name])[name]
+
+        yield {
+            name: Stored(shape, partial(load, name))
+            for name, shape, matlab_class in whosmat(file)
+            if matlab_class.startswith(_NUMERIC_CLASSES) and not name.startswith("__")
+        }
+
+
+def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:
+    write_version = _write_v5 if array.nbytes <= MAX_V5_BYTES else _write_v73
+    with atomic_path(path) as temporary:
+        write_version(temporary, variables(name, array, wavelengths))
+
+
+def _write_v5(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    from scipy.io import savemat
+
+    savemat(path, arrays, appendmat=False)
+
+
+def _write_v73(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    import h5py
+
+    from snapcube.files.hdf5 import add_dataset
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in arrays.items():
+            dataset = add_dataset(file, name, np.atleast_2d(array).T)
+            dataset.attrs["MATLAB_class"] = np.bytes_("single" if array.dtype == np.float32 else "double")
+    with path.open("r+b") as raw:
+        raw.write(_V73_HEADER)

@@ -1,0 +1,107 @@
+"""CSV tables of numbers, as people type them and spreadsheets save them."""
+
+import csv
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.files.stored import naming
+
+MAX_TABLE_BYTES = 2**26
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+Rows = dict[int, list[str]]  # cells by line number
+
+
+class Table(NamedTuple):
+    values: np.ndarray  # float64, rows x columns
+    names: list[str]  # one per column, in lower case; empty if the table has no header
+
+
+def read_table(path: str | Path) -> Table:
+    """Read columns of numbers, separated by commas, semicolons, tabs or spaces, below optional title and header rows."""
+    path = Path(path)
+    with naming(path):
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise SnapcubeError(f"is too large for a table: the limit is {MAX_TABLE_BYTES:,} bytes")
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        rows = _split(lines)
+        start = next((line for line, cells in rows.items() if _is_numeric(cells)), None)
+        if start is None:
+            raise SnapcubeError("has no row of numbers; save it as CSV in UTF-8, with text only in the rows on top")
+        body = {line: cells for line, cells in rows.items() if line >= start}
+        above = {line: cells for line, cells in rows.items() if line < start}
+        return _table(above, body)
+
+
+def _split(lines: list[str]) -> Rows:
+    """Cells of the lines that are neither blank nor comments. The delimiter is the one that yields most numbers."""
+
+    def split_at(delimiter: str) -> Rows:
+        rows = {}
+        for number, line in enumerate(lines, start=1):
+            text = line.strip() if delimiter == " " else line
+            cells = [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].startswith("#"):
+                rows[number] = cells
+        return rows
+
+    def numbers(rows: Rows) -> tuple[int, int]:
+        widths = [len(cells) for cells in rows.values() if _is_numeric(cells)]
+        return len(widths), sum(widths)
+
+    return max(map(split_at, ",;\t "), key=numbers)
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in cells if cell)
+
+
+def _table(above: Rows, body: Rows) -> Table:
+    margin = min(next(index for index, cell in enumerate(cells) if cell) for cells in body.values())
+    width = max(map(len, body.values()))
+    headers = {line: cells for line, cells in above.items() if len(cells) == width}
+    names = list(headers.values())[-1] if headers else []
+    if len(headers) > 1 and any(_NUMBER.fullmatch(cell) for cell in names):
+        body = {max(headers): names} | body  # not a second header, but a first row with a mistake in it
+    if above and not headers:
+        _check_no_header_was_meant(above, body, width)
+    values = np.array([_parse(line, cells, margin, width) for line, cells in body.items()])
+    _check_decimal_marks(body)
+    names = [name.lower() for name in names[margin:]]
+    if names[:1] == [""] and np.array_equal(values[:, 0], np.arange(len(values))):  # the index that pandas adds
+        return Table(values[:, 1:], names[1:])
+    return Table(values, names)
+
+
+def _parse(line: int, cells: list[str], margin: int, width: int) -> list[float]:
+    for column, cell in enumerate([*cells, *[""] * (width - len(cells))][margin:], start=margin + 1):
+        if not _NUMBER.fullmatch(cell):
+            raise SnapcubeError(
+                f"line {line}, column {column}: expected a number, found {repr(cell) if cell else 'none'}"
+            )
+    return [float(cell.replace(",", ".")) for cell in cells[margin:]]
+
+
+def _check_no_header_was_meant(above: Rows, body: Rows, width: int) -> None:
+    """Text above that is narrower or wider than the numbers is a title, unless it says that they were split wrongly."""
+    line, cells = next(iter(body.items()))
+    named = len(above[max(above)])
+    if named > width or (width == 2 and all(cell.isdigit() for row in body.values() for cell in row)):
+        raise SnapcubeError(
+            f"line {max(above)} names {named} columns, but line {line} ({','.join(cells)}) has {width}; "
+            "name every column, and write decimals with a point"
+        )
+
+
+def _check_decimal_marks(body: Rows) -> None:
+    """Beside decimal points, a comma can only be a thousands separator or a slip."""
+    cells = [(line, cell) for line, row in body.items() for cell in row]
+    comma, point = (next((f"{cell} (line {line})" for line, cell in cells if mark in cell), None) for mark in ",.")
+    if comma and point:
+        raise SnapcubeError(f"mixes {comma} with {point}; use one decimal mark and no thousands separators")
