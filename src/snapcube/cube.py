@@ -47,15 +47,15 @@ class Cube:
         wanted = _as_wavelengths(wavelengths)
         if self.wavelengths is None and len(wanted) != self.bands:
             raise SnapcubeError(
-                f"the cube has {self.bands} bands and no wavelengths, so it cannot be resampled to {len(wanted)} bands; "
-                "save its wavelengths with it"
+                f"the cube has {self.bands} bands and no wavelengths, so it cannot be resampled "
+                f"to {len(wanted)} bands; save its wavelengths with it"
             )
         if self.wavelengths is None or np.array_equal(self.wavelengths, wanted):
             return Cube(self.data, wanted)
         return Cube(self.data @ _interpolation(self.wavelengths, wanted), wanted)
 
     def save(self, path: str | Path) -> None:
-        """Write atomically, in the format that the extension names. A name without one gives a folder of band images."""
+        """Write atomically, in the format that the extension names. With none, write a folder of band images."""
         write_array(path, "cube", self.data, self.wavelengths)
 
 

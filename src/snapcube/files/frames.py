@@ -44,7 +44,8 @@ def read_mask(path: str | Path, bands: int | None = None) -> np.ndarray:
         mask = stored.read()
         if mask.ndim == 2 or (stored.colour and mask.shape[2] != bands and (bands or is_grey(mask))):
             return finite_float32(grey(stored, mask))
-        return bands_last(contents, stored, finite_float32(mask), bands)[0]
+        mask, _ = bands_last(contents, stored, finite_float32(mask), bands)
+        return mask[..., 0] if mask.shape[2] == 1 else mask  # ENVI has no 2-D form
 
 
 def _readers(path: str | Path) -> Iterator[Callable[[], np.ndarray]]:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import compress, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from snapcube.files.stored import naming
 
 MAX_TABLE_BYTES = 2**26
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_MEANT_AS_NUMBER = re.compile(r"^[-+]?\d|\d[.,]\d|^(nan|-?inf|n/?a|#.*)$", re.IGNORECASE)
+_UNIT = re.compile(r"[-%]?|[nuµμ]m|a\.?u\.?|\(.*\)|\[.*\]", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # not a spreadsheet's #N/A or #DIV/0!
 
 Rows = dict[int, list[str]]  # cells by line number
 
@@ -22,70 +26,69 @@ class Table(NamedTuple):
 
 
 def read_table(path: str | Path) -> Table:
-    """Read columns of numbers, separated by commas, semicolons, tabs or spaces, below optional title and header rows."""
+    """Read numbers separated by commas, semicolons, tabs or spaces, below optional title and header rows."""
     path = Path(path)
     with naming(path):
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise SnapcubeError(f"is too large for a table: the limit is {MAX_TABLE_BYTES:,} bytes")
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        rows = _split(lines)
+        rows = max((_split(lines, delimiter) for delimiter in ";\t, "), key=_yield_of_numbers)
         start = next((line for line, cells in rows.items() if _is_numeric(cells)), None)
         if start is None:
-            raise SnapcubeError("has no row of numbers; save it as CSV in UTF-8, with text only in the rows on top")
+            raise SnapcubeError("has no row of numbers; save it as CSV in UTF-8")
         body = {line: cells for line, cells in rows.items() if line >= start}
         above = {line: cells for line, cells in rows.items() if line < start}
         return _table(above, body)
 
 
-def _split(lines: list[str]) -> Rows:
-    """Cells of the lines that are neither blank nor comments. The delimiter is the one that yields most numbers."""
-
-    def split_at(delimiter: str) -> Rows:
-        rows = {}
-        for number, line in enumerate(lines, start=1):
-            text = line.strip() if delimiter == " " else line
-            cells = [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not cells[0].startswith("#"):
-                rows[number] = cells
-        return rows
-
-    def numbers(rows: Rows) -> tuple[int, int]:
-        widths = [len(cells) for cells in rows.values() if _is_numeric(cells)]
-        return len(widths), sum(widths)
-
-    return max(map(split_at, ",;\t "), key=numbers)
+def _split(lines: list[str], delimiter: str) -> Rows:
+    """Cells of the lines that are neither blank nor comments, without any column of labels or notes."""
+    rows = {
+        number: [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+        for number, text in enumerate(lines, start=1)
+        if not _COMMENT.match(text)
+    }
+    columns = zip_longest(*rows.values(), fillvalue="")
+    kept = [sum(map(bool, column)) < 2 or any(map(_NUMBER.match, column)) for column in columns]
+    rows = {number: list(compress(cells, kept)) for number, cells in rows.items()}
+    for cells in rows.values():
+        while cells and not cells[-1]:
+            cells.pop()
+    return {number: cells for number, cells in rows.items() if cells}
 
 
 def _is_numeric(cells: list[str]) -> bool:
     return all(_NUMBER.fullmatch(cell) for cell in cells if cell)
 
 
+def _yield_of_numbers(rows: Rows) -> tuple[int, int]:
+    widths = [len(cells) for cells in rows.values() if _is_numeric(cells)]
+    return len(widths), sum(widths)
+
+
 def _table(above: Rows, body: Rows) -> Table:
     margin = min(next(index for index, cell in enumerate(cells) if cell) for cells in body.values())
     width = max(map(len, body.values()))
     headers = {line: cells for line, cells in above.items() if len(cells) == width}
-    names = list(headers.values())[-1] if headers else []
-    if len(headers) > 1 and any(_NUMBER.fullmatch(cell) for cell in names):
-        body = {max(headers): names} | body  # not a second header, but a first row with a mistake in it
-    if above and not headers:
+    if len(headers) > 1 and all(map(_UNIT.fullmatch, headers[max(headers)])):
+        headers.popitem()
+    elif len(headers) > 1 and any(map(_MEANT_AS_NUMBER.search, headers[max(headers)])):
+        body = dict([headers.popitem()]) | body  # not a second header, but a first row with a mistake in it
+    elif above and not headers:
         _check_no_header_was_meant(above, body, width)
-    values = np.array([_parse(line, cells, margin, width) for line, cells in body.items()])
+    values = np.array([_parse(line, cells[margin:] + [""] * (width - len(cells))) for line, cells in body.items()])
     _check_decimal_marks(body)
-    names = [name.lower() for name in names[margin:]]
+    names = [name.lower() for name in headers[max(headers)][margin:]] if headers else []
     if names[:1] == [""] and np.array_equal(values[:, 0], np.arange(len(values))):  # the index that pandas adds
         return Table(values[:, 1:], names[1:])
     return Table(values, names)
 
 
-def _parse(line: int, cells: list[str], margin: int, width: int) -> list[float]:
-    for column, cell in enumerate([*cells, *[""] * (width - len(cells))][margin:], start=margin + 1):
+def _parse(line: int, cells: list[str]) -> list[float]:
+    for cell in cells:
         if not _NUMBER.fullmatch(cell):
-            raise SnapcubeError(
-                f"line {line}, column {column}: expected a number, found {repr(cell) if cell else 'none'}"
-            )
-    return [float(cell.replace(",", ".")) for cell in cells[margin:]]
+            raise SnapcubeError(f"line {line}: expected a number, found {repr(cell) if cell else 'an empty cell'}")
+    return [float(cell.replace(",", ".")) for cell in cells]
 
 
 def _check_no_header_was_meant(above: Rows, body: Rows, width: int) -> None:

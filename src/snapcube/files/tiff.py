@@ -31,8 +31,8 @@ def contents(path: Path) -> Iterator[Contents]:
 
 def _check_complete(file: tifffile.TiffFile) -> None:
     """tifffile stops quietly at a broken link between pages. In a whole file the last page's link is zero."""
-    if len(file.pages):
-        file.filehandle.seek(file.pages.next_page_offset)
+    if len(file.pages) and (link := file.pages.next_page_offset):
+        file.filehandle.seek(link)
         if file.filehandle.read(file.tiff.offsetsize) == bytes(file.tiff.offsetsize):
             return
     raise SnapcubeError(f"is truncated or damaged after {len(file.pages)} pages")
@@ -40,10 +40,8 @@ def _check_complete(file: tifffile.TiffFile) -> None:
 
 def _stored(series: tifffile.TiffPageSeries) -> Stored:
     shape, axes = series.shape, series.axes
-    if axes.endswith("S"):
-        band_axis = 2
-    else:
-        band_axis = None if axes[-3:-2] == "Q" else 0  # Q is a bare array, whose writer may have put the bands last
+    unlabelled = axes.endswith("QYX")  # a bare array, whose writer may have put the bands last
+    band_axis = 2 if axes.endswith("S") else None if unlabelled else 0
     page_by_page = series.keyframe.shape == shape[1:] and len(series) == shape[0]
     return Stored(
         shape,
