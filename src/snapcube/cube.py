@@ -37,6 +37,12 @@ class Cube:
         span = "" if self.wavelengths is None else f", {_span(self.wavelengths)}"
         return f"Cube({shape_text(self.data.shape)}{span})"
 
+    def _repr_png_(self) -> bytes:
+        """The picture that a notebook shows."""
+        from snapcube.reports.colour import thumbnail_png
+
+        return thumbnail_png(self)
+
     def resample(self, wavelengths: ArrayLike | None) -> "Cube":
         """The cube at other wavelengths, interpolated linearly. `None` returns the cube itself.
 
