@@ -1,0 +1,60 @@
+"""The viewer: one HTML file that holds its style, its script and the cubes."""
+
+import base64
+import json
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from snapcube.files import atomic_path
+from snapcube.reports import colour
+from snapcube.reports.comparison import ERROR_COLOURS, Comparison, Region
+from snapcube.reports.packing import Packed, pack_all
+
+_SCRIPTS = ("cubes.js", "pictures.js", "panels.js", "chart.js", "viewer.js")  # joined into one module
+
+
+def write_page(comparison: Comparison, output: Path, band: int | None = None, region: Region | None = None) -> None:
+    """The page opens on `band`, or else in colour, with `region` selected."""
+    stride, packed = pack_all([cube.data for cube in comparison.cubes])
+    scene = {**_describe(comparison, packed), "stride": stride, "band": band, "region": region}
+    page = Template(_asset("viewer.html")).substitute(
+        style=_asset("viewer.css"),
+        script="\n".join(map(_asset, _SCRIPTS)),
+        scene=json.dumps(scene, default=lambda array: array.tolist()).replace("<", r"\u003c"),  # names stay text
+        levels=" ".join(base64.b64encode(cube.levels).decode() for cube in packed),
+    )
+    with atomic_path(output) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _describe(comparison: Comparison, packed: list[Packed]) -> dict[str, object]:
+    from matplotlib import colormaps
+
+    reference = comparison.reference
+    return {
+        "shape": reference.data.shape,
+        "cubes": [
+            {"name": name, "offsets": cube.offsets, "steps": cube.steps}
+            for name, cube in zip(comparison.names, packed, strict=True)
+        ],
+        "axisLabel": comparison.axis_label,
+        "positions": colour.band_positions(reference),
+        "bandLabels": [comparison.band_label(band) for band in range(reference.bands)],
+        "tints": colour.band_tints(reference),
+        "trueColour": colour.is_true_colour(reference),
+        "rgbWeights": colour.rgb_weights(reference),
+        "white": colour.white_level(reference),
+        "valueLimit": comparison.value_limit(),
+        "errorLimit": comparison.error_limit(),
+        "errorColours": colormaps[ERROR_COLOURS](np.arange(256), bytes=True)[:, :3],
+        "scores": [asdict(scores) for scores in comparison.scores],
+        "scoring": comparison.scoring,
+    }
+
+
+def _asset(name: str) -> str:
+    return (files("snapcube.reports") / "assets" / name).read_text(encoding="utf-8")
