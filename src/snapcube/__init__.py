@@ -1,1 +1,44 @@
 """Hyperspectral cubes from snapshot spectral cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from snapcube.camera import Camera
+    from snapcube.cube import Cube, read_cube, read_cubes
+    from snapcube.errors import SnapcubeError
+    from snapcube.files import read_frame
+    from snapcube.metrics import evaluate
+    from snapcube.physics.noise import Noise
+    from snapcube.reconstruction.reconstructor import Reconstructor
+
+__all__ = [
+    "Camera",
+    "Cube",
+    "Noise",
+    "Reconstructor",
+    "SnapcubeError",
+    "evaluate",
+    "read_cube",
+    "read_cubes",
+    "read_frame",
+]
+
+# Imported on first use, so that the command starts without NumPy or PyTorch.
+_MODULES = {
+    "Camera": "camera",
+    "Cube": "cube",
+    "Noise": "physics.noise",
+    "Reconstructor": "reconstruction.reconstructor",
+    "SnapcubeError": "errors",
+    "evaluate": "metrics",
+    "read_cube": "cube",
+    "read_cubes": "cube",
+    "read_frame": "files",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'snapcube' has no attribute {name!r}")
+    return getattr(import_module(f"snapcube.{_MODULES[name]}"), name)
