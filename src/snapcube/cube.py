@@ -58,7 +58,8 @@ class Cube:
             )
         if self.wavelengths is None or np.array_equal(self.wavelengths, wanted):
             return Cube(self.data, wanted)
-        return Cube(self.data @ _interpolation(self.wavelengths, wanted), wanted)
+        _check_covers(self.wavelengths, wanted)
+        return Cube(self.data @ interpolation(self.wavelengths, wanted), wanted)
 
     def save(self, path: str | Path) -> None:
         """Write atomically, in the format that the extension names. With none, write a folder of band images."""
@@ -91,11 +92,14 @@ def _span(wavelengths: np.ndarray) -> str:
     return f"{wavelengths.min():g} to {wavelengths.max():g} nm"
 
 
-def _interpolation(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The known x wanted matrix of weights. An end band also stands for half a band spacing beyond it."""
-    order = np.argsort(known, kind="stable")
-    ascending = known[order]
-    below, above = np.diff(ascending)[[0, -1]] / 2 if len(known) > 1 else (0, 0)
-    if wanted.min() < ascending[0] - below or wanted.max() > ascending[-1] + above:
+def _check_covers(known: np.ndarray, wanted: np.ndarray) -> None:
+    """An end band also stands for half a band spacing beyond it."""
+    below, above = np.diff(np.sort(known))[[0, -1]] / 2 if len(known) > 1 else (0, 0)
+    if wanted.min() < known.min() - below or wanted.max() > known.max() + above:
         raise SnapcubeError(f"the cube covers {_span(known)}, so it cannot be resampled to {_span(wanted)}")
-    return np.array([np.interp(wanted, ascending, order == band) for band in range(len(known))], np.float32)
+
+
+def interpolation(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The known x wanted matrix that interpolates linearly, and holds the end values beyond the ends."""
+    order = np.argsort(known, kind="stable")
+    return np.array([np.interp(wanted, known[order], order == band) for band in range(len(known))], np.float32)

@@ -13,11 +13,14 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, one at a time and in bfloat16, which costs more than our whole step on a CPU.
     """
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, momentum: float = 0.9) -> None:
+    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.9) -> None:
         by_shape = defaultdict(list)
         for kernel in kernels:
             by_shape[kernel.shape].append(kernel)
-        super().__init__([{"params": group} for group in by_shape.values()], {"lr": lr, "momentum": momentum})
+        super().__init__(
+            [{"params": group} for group in by_shape.values()],
+            {"lr": lr, "weight_decay": weight_decay, "momentum": momentum},
+        )
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -27,6 +30,7 @@ class Muon(torch.optim.Optimizer):
             velocity = self.state[kernels[0]].setdefault("velocity", torch.zeros_like(gradients))
             velocity.mul_(group["momentum"]).add_(gradients)
             updates = _orthogonalise(gradients.add_(velocity, alpha=group["momentum"]))
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(kernels, updates.view(-1, *kernels[0].shape).unbind(), alpha=-group["lr"])
 
 

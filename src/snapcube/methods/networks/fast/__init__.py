@@ -1,0 +1,1 @@
+"""The `fast` network: stages that alternate between the physics and a small two-resolution CNN."""

@@ -1,0 +1,48 @@
+"""What the trainer and the reconstructor need of a network."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from snapcube.physics.measurement import Measurement
+from snapcube.physics.optics import Optics
+
+Rig = TypeVar("Rig")
+
+
+class Network(nn.Module, ABC, Generic[Rig]):
+    """A network works in two steps: `rig` once for a camera or a tile of it, then `forward` for each frame."""
+
+    config: Any  # a dataclass, stored with the weights
+    margin: int  # pixels of context that a tile needs
+    precision = torch.float32  # of the learned layers; the physics stays in float32
+
+    @abstractmethod
+    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig:
+        """All that depends on the camera alone. Camera-wide statistics come from `sample`, so that tiles agree."""
+
+    @abstractmethod
+    def forward(self, rig: Rig, measurement: Measurement) -> Tensor:
+        """The cubes, in the frames' units."""
+
+    @abstractmethod
+    def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor: ...
+
+    def compile_core(self) -> None:
+        """Compile the part whose shapes stay the same from one training step to the next."""
+        self.compile()
+
+    def autocast(self, like: Tensor) -> torch.autocast:
+        return torch.autocast(like.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the device has instructions for it. Emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,1 @@
+"""Training: recipes, examples, and the loop."""

@@ -1,0 +1,48 @@
+"""Random cameras, so that one network serves any rig of its kind."""
+
+import numpy as np
+from numpy.random import Generator
+
+from snapcube.camera import Camera
+from snapcube.physics import masks
+
+BANDS = (8, 64)
+WAVELENGTHS = (400, 700)  # nm
+
+
+def random_camera(kind: str, rows: int, columns: int, rng: Generator) -> Camera:
+    span = rng.uniform(100, np.ptp(WAVELENGTHS)) if rng.random() < 0.7 else np.ptp(WAVELENGTHS)
+    start = rng.uniform(WAVELENGTHS[0], WAVELENGTHS[1] - span)
+    bands = int(rng.triangular(BANDS[0], 20, BANDS[1] + 1))
+    wavelengths = start + span * np.linspace(0, 1, bands) ** rng.choice([1, rng.uniform(1, 1.3)])
+    return (_cassi if kind == "cassi" else _filter_array)(rows, columns, wavelengths, rng)
+
+
+def _cassi(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> Camera:
+    feature, blur = rng.choice([1, 1, 2, 2, 3, rng.uniform(1, 3)]), rng.choice([0, rng.uniform(0.3, 0.7)])
+    mask = masks.aperture(rows, columns, rng, feature, blur, open_share=rng.triangular(0.3, 0.5, 0.65))
+    if rng.random() < 0.15:  # every shade of grey, or a mask that leaks
+        mask = rng.random(mask.shape) if rng.random() < 0.5 else mask + rng.uniform(0, 0.3)
+    band = np.linspace(0, 1, len(wavelengths))
+    if rng.random() < 0.7:
+        shifts = rng.choice([1, 1, 2, 2, 3]) * np.arange(len(band))
+    else:  # a real prism: fractional, and not linear
+        shifts = rng.uniform(1, 3) * (len(band) - 1) * (band + rng.uniform(-0.1, 0.3) * band * (1 - band))
+    return Camera("cassi", np.atleast_3d(mask).astype(np.float32), tuple(shifts.tolist()), wavelengths)
+
+
+def _filter_array(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> Camera:
+    span = np.ptp(wavelengths)
+    if mosaic := rng.random() < 0.45:
+        side = rng.choice([3, 4, 4, 4, 5])
+        centres = np.linspace(wavelengths[0], wavelengths[-1], side**2) + rng.normal(0, 0.01 * span, side**2)
+        width = max(span * rng.uniform(0.03, 0.2), 0.5 * span / len(wavelengths))
+        filters = masks.narrow_band(wavelengths, centres, width) + rng.choice([0, rng.uniform(0, 0.1)])
+        filters *= rng.uniform(rng.uniform(0.4, 1), 1, (side**2, 1))
+    else:
+        side = rng.choice([4, 5, 6, 8, 8])
+        thinnest = rng.uniform(150, 600)
+        gaps = rng.uniform(thinnest, thinnest + rng.uniform(300, 1500), side**2)
+        filters = masks.fabry_perot(wavelengths, gaps, np.exp(rng.uniform(np.log(0.12), np.log(0.8))))
+    layout = masks.layout(rows, columns, side, rng, periodic=rng.random() < (0.8 if mosaic else 0.35))
+    return Camera.filter_array(layout, wavelengths, filters)

@@ -1,0 +1,117 @@
+"""Training batches: crops of scenes, photographed by a camera that may be imperfect."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.random import Generator
+from torch import Tensor
+
+from snapcube.camera import Camera
+from snapcube.cube import Cube
+from snapcube.physics.measurement import Measurement, exposure_of
+from snapcube.physics.noise import Noise
+from snapcube.physics.optics import Optics
+from snapcube.physics.subspace import band_positions
+from snapcube.training.cameras import WAVELENGTHS, random_camera
+from snapcube.training.crops import Scenes
+from snapcube.training.recipe import Recipe
+from snapcube.training.scenes import dead_leaves
+
+_GENERATED_SCENES = 48
+
+
+class Batch(NamedTuple):
+    optics: Optics
+    positions: np.ndarray
+    measurement: Measurement
+    truth: Tensor
+
+
+class Examples:
+    """A batch depends on its random generator alone, so a resumed run goes on as an unbroken one would."""
+
+    def __init__(self, cubes: Sequence[Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
+        self.camera, self.recipe, self.device = camera, recipe, device
+        self.optics = camera.optics().to(device)
+        self.scenes = Scenes(cubes, device) if cubes else None
+        self.generated = None
+        if recipe.procedural or not cubes:
+            rng, span = np.random.default_rng(recipe.seed), (*WAVELENGTHS, *self._places(camera))
+            wavelengths = np.linspace(min(span), max(span), 40)
+            self.generated = Scenes([dead_leaves(256, 256, wavelengths, rng) for _ in range(_GENERATED_SCENES)], device)
+
+    def draw(self, rng: Generator) -> Batch:
+        recipe, camera = self.recipe, self.camera
+        if rng.random() < recipe.other_cameras:
+            camera = random_camera(camera.kind, recipe.rows, recipe.columns, rng)
+            optics = camera.optics().to(self.device)
+        else:
+            optics = self._part_of_camera(rng)
+        truth = torch.stack(
+            [self._scene(camera, *optics.mask.shape[2:], rng).movedim(0, -1) for _ in range(recipe.batch)]
+        ).movedim(-1, 1)
+        measurement = self._measure(optics.forward(truth), rng)
+        return Batch(optics, band_positions(camera.wavelengths, camera.bands), measurement, truth)
+
+    def _part_of_camera(self, rng: Generator) -> Optics:
+        mask = self.optics.mask
+        trimmed = rng.integers(4) * (rng.random() < 0.2) if self.recipe.augment else 0  # so that padding is learned
+        for axis, size in ((2, self.recipe.rows), (3, self.recipe.columns - trimmed)):
+            size = min(size, mask.shape[axis])
+            mask = mask.narrow(axis, rng.integers(mask.shape[axis] - size + 1), size)
+        return Optics(mask, self.optics.shifts)
+
+    def _places(self, camera: Camera) -> np.ndarray:
+        return np.linspace(450, 650, camera.bands) if camera.wavelengths is None else camera.wavelengths
+
+    def _scene(self, camera: Camera, rows: int, columns: int, rng: Generator) -> Tensor:
+        def crop() -> Tensor:
+            scenes = self.generated if rng.random() < self.recipe.procedural or not self.scenes else self.scenes
+            assert scenes
+            return scenes.crop(rows, columns, self._places(camera), rng, self.recipe.augment)
+
+        scene = crop()
+        if not self.recipe.augment:
+            return scene
+        if (choice := rng.random()) < 0.1:
+            scene = scene + crop() * rng.uniform(0.2, 1)
+        elif choice < 0.25:  # another scene beyond a straight edge
+            down, across = (
+                torch.arange(size, device=self.device) - rng.uniform(0.2, 0.8) * size for size in (rows, columns)
+            )
+            angle = rng.uniform(0, 2 * np.pi)
+            edge = (down[:, None] * np.sin(angle) + across * np.cos(angle)) / rng.uniform(0.3, 1)
+            scene = torch.lerp(scene, crop() * rng.uniform(0.5, 2), edge.sigmoid())
+        return scene * (0.2 / (scene.mean() + 0.02)) ** 0.6
+
+    def _measure(self, frame: Tensor, rng: Generator) -> Measurement:
+        noise, weight = Noise(self.recipe.shot_bits), None
+        if rng.random() < self.recipe.imperfect:
+            read, bits = 0.003 * 20 ** rng.random() ** 1.5, rng.uniform(8, 16)
+            noise = Noise(read=read) if rng.random() < 0.55 else Noise(bits, read / 3)
+            if self.camera.kind == "cassi" and rng.random() < 0.5:
+                frame = _defocus(frame, rng)
+        generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
+        deviation, frame = noise.deviation(frame), noise.add(frame, generator)
+        if rng.random() < self.recipe.imperfect / 4:
+            weight = torch.empty_like(frame).bernoulli_(1 - 0.1 * rng.random() ** 2, generator=generator)
+            if rng.random() < 0.5:
+                weight *= frame < frame.amax((1, 2, 3), keepdim=True) * rng.uniform(0.7, 1)
+            frame = frame * weight
+        # In use both come from a whole frame, and the noise level is an estimate that fine texture leaks into.
+        exposure = exposure_of(frame) * np.exp(rng.normal(0, 0.25))
+        leak = 0.008 * rng.random() ** 2 * exposure
+        return Measurement(frame, torch.hypot(deviation * np.exp(rng.normal(0, 0.25)), leak), weight, exposure)
+
+
+def _defocus(frame: Tensor, rng: Generator) -> Tensor:
+    """What the model leaves out of a real CASSI rig: light between the bands, a soft lens, a mask slightly off."""
+    taps = np.arange(-2, 3)
+    down, across = (
+        np.exp(-0.5 * ((taps - rng.normal(0, 0.12)) / rng.uniform(*width)) ** 2) for width in ((0.3, 0.8), (0.6, 1.1))
+    )
+    kernel = torch.from_numpy(np.outer(down, across) / down.sum() / across.sum()).to(frame)
+    return F.conv2d(F.pad(frame, (2, 2, 2, 2), mode="replicate"), kernel[None, None])
