@@ -1,0 +1,94 @@
+"""Reading what varies with wavelength: lists with an entry per band, and tables of filter responses."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from snapcube.cube import Cube
+from snapcube.errors import SnapcubeError
+from snapcube.files import FRAME_SUFFIXES, Table, read_mask, read_table, split_key
+from snapcube.files.stored import naming, shape_text
+
+_WAVELENGTH_HEADER = re.compile(r"wave|lambda|λ|^\W*(wl|[nuµμ]m)\b")
+_MOST_MICROMETRES = 30
+_LEAST_NANOMETRES = 150  # above any percentage
+
+
+def read_numbers(path: Path) -> Table:
+    """A CSV table, or an array in any other format."""
+    return Table(read_mask(path), []) if split_key(path)[0].suffix.lower() in FRAME_SUFFIXES else read_table(path)
+
+
+def nanometres(wavelengths: np.ndarray) -> np.ndarray:
+    return (wavelengths * 1000).round(6) if wavelengths.max() <= _MOST_MICROMETRES else wavelengths
+
+
+def read_wavelengths(path: Path) -> np.ndarray:
+    """A table's only row or column, or its column of wavelengths."""
+    table = read_table(path)
+    found = nanometres(table.values.ravel()) if 1 in table.values.shape else _split_wavelengths(table)[0]
+    if found is None:
+        raise SnapcubeError(f"{path}: has {shape_text(table.values.shape)} numbers, and no column headed wavelength")
+    return found
+
+
+def read_per_band(path: Path, wavelengths: np.ndarray | None) -> np.ndarray:
+    """A table's only row or column, or a curve over wavelength taken at the camera's."""
+    table = read_table(path)
+    known, curves = (None, table.values.reshape(1, -1)) if 1 in table.values.shape else _split_wavelengths(table)
+    with naming(path):
+        if len(curves) != 1:
+            raise SnapcubeError("must have one column of numbers, with or without a column of wavelengths")
+        return curves[0] if known is None or wavelengths is None else _resampled(curves, known, wavelengths)[0]
+
+
+def read_filters(
+    path: Path, wavelengths: np.ndarray | None, bands: int | None, span: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Filters x bands responses at the camera's wavelengths, or else at the table's own, and those wavelengths.
+
+    `span` gives the first and last wavelength of an evenly sampled table that does not list them.
+    """
+    table = read_numbers(path)
+    with naming(path):
+        if table.values.ndim != 2:
+            raise SnapcubeError(f"a table of filters is 2-D, not {shape_text(table.values.shape)}")
+        known, curves = _split_wavelengths(table)
+        if known is None and span is not None:
+            known = np.linspace(span[0], span[-1], curves.shape[1])
+        if known is None:
+            count = bands if wavelengths is None else len(wavelengths)
+            return (curves.T if len(curves) == count != curves.shape[1] else curves), wavelengths
+        if wavelengths is None:
+            wavelengths = known if bands in (None, len(known)) else np.linspace(known.min(), known.max(), bands)
+        return _band_means(curves, known, wavelengths), wavelengths
+
+
+def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
+    """The wavelengths in a table, if any, and its other numbers with one curve in each row."""
+    named = [index for index, name in enumerate(table.names) if _WAVELENGTH_HEADER.search(name)]
+    if len(named) == 1:
+        return nanometres(table.values[:, named[0]]), np.delete(table.values, named[0], 1).T
+    for first, *curves in (table.values.T, table.values):
+        steps = np.diff(first)
+        if curves and first.min() >= _LEAST_NANOMETRES and ((steps > 0).all() or (steps < 0).all()):
+            return first.astype(float), np.array(curves)
+    return None, table.values
+
+
+def _resampled(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    try:
+        return Cube(curves[None], known).resample(wanted).data[0]
+    except SnapcubeError as error:
+        raise SnapcubeError(str(error).replace("the cube", "the table")) from error
+
+
+def _band_means(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Finely sampled curves are averaged around each band, so that a narrow peak between two bands is not lost."""
+    nearest = _resampled(curves, known, wanted)
+    inside = (known >= wanted.min()) & (known <= wanted.max())
+    if inside.sum() < 2 * len(wanted):
+        return nearest
+    weights = _resampled(np.eye(len(wanted)), wanted, known[inside]) * np.abs(np.gradient(known[inside]))
+    return np.divide(curves[:, inside] @ weights.T, weights.sum(1), out=nearest, where=weights.any(1))
