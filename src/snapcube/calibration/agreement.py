@@ -16,7 +16,7 @@ _CANDIDATES, _CHOSEN, _FEWEST = 576, 64, 6  # patches
 _SPECTRA = 7
 _FEWEST_PIXELS = 25  # that carry a patch's detail
 _SURE = 4  # standard errors
-_CLEAR_SCORE = 0.3
+_FAINT_SCORE, _CLEAR_SCORE = 0.02, 0.3
 
 
 class Verdict(NamedTuple):
@@ -56,7 +56,7 @@ class Agreement:
         chance = others.sum(1).clip(max=0.99)
         score = float(np.clip((np.square(own).sum(1) - chance).sum() / (1 - chance).sum(), 0, 1))
         shown, variance = own[:, 0], others[:, 0] + 0.1 / details.shape[1]
-        if score > _CLEAR_SCORE or shown.sum() > _SURE * np.sqrt(variance.sum()):
+        if score > _CLEAR_SCORE or (score > _FAINT_SCORE and shown.sum() > _SURE * np.sqrt(variance.sum())):
             return Verdict(
                 score, False, f"the frame agrees with the camera: the mask explains {score:.0%} of its detail"
             )
@@ -79,13 +79,12 @@ class Agreement:
         """The numbers and values of the brightest sound patches, and the darkest patch, on a scale of about 1."""
         frame = self._camera.turned(snapshot)
         probes = flat(self._patches.cut(frame, stride=5))
-        scale = np.abs(probes).max() or np.float32(1)
-        trusted = probes < probes.max()  # many pixels at the very top are clipped
-        if weight is not None:
-            trusted &= flat(self._patches.cut(self._camera.turned(weight), stride=5)) > 0
-        brightness = (probes / scale).mean(1)
-        order = np.argsort(-brightness)
-        chosen = order[trusted.mean(1)[order] > 0.8][:_CHOSEN]
+        trusted = True if weight is None else flat(self._patches.cut(self._camera.turned(weight), stride=5)) > 0
+        trusted &= probes < probes.max(where=trusted, initial=0)  # many pixels at the very top are clipped
+        scale = np.abs(probes).max(where=trusted, initial=0) or np.float32(1)
+        order = np.argsort(-np.where(trusted, probes / scale, 0).sum(1))
+        order = order[np.mean(trusted, 1)[order] > 0.8]
+        chosen = order[:_CHOSEN]
         squares = self._patches[chosen].cut(frame) / scale
         if weight is not None:
             good = self._patches[chosen].cut(self._camera.turned(weight)) > 0

@@ -17,7 +17,7 @@ from snapcube.physics.optics import Optics
 SIDE = 18  # taking the detail costs the rim, and leaves 16 x 16
 _CHUNK = 2**22  # values of the mask in memory at once
 
-Sampler = Callable[[np.ndarray, np.ndarray], np.ndarray]  # transmissions at rows and columns of the sensor
+Sampler = Callable[[np.ndarray, np.ndarray], np.ndarray]  # transmissions at rows and columns of the turned scene
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,27 @@ class Patches:
         mixed = np.concatenate([spectra.astype(np.float32) @ part.flatten(2).numpy() for part in parts])
         return mixed.reshape(len(self), -1, self.side, self.side)
 
-    def _bands(self, camera: Camera, sample: Sampler | None) -> torch.Tensor:
-        """Each band's pattern: its mask, from as far back as the prism has moved it."""
+    def mask_behind(self, camera: Camera, reach: int, sample: Sampler | None = None) -> np.ndarray:
+        """The turned mask under each patch and for `reach` columns to its left, dark beyond the scene's ends."""
         rows = self.tops[:, None, None] + np.arange(self.side)[:, None]
-        columns = self.lefts[:, None, None] + np.arange(-camera.spread, self.side)
+        columns = self.lefts[:, None, None] + np.arange(-reach, self.side)
         height, width = camera.turned(camera.mask).shape[:2]
         if sample is None:
             mask = camera.transmission(camera.turned(camera.mask)[rows % height, columns % width])
         else:
-            along = width - 1 - columns if camera.direction in ("left", "up") else columns
-            mask = sample(along, rows) if camera.vertical else sample(rows, along)
+            mask = sample(rows, columns)
+        return mask * ((columns >= 0) & (columns < width))[..., None] if reach else mask
+
+    def _bands(self, camera: Camera, sample: Sampler | None) -> torch.Tensor:
+        """Each band's pattern: its mask, from as far back as the prism has moved it."""
+        mask = torch.from_numpy(self.mask_behind(camera, camera.spread, sample)).permute(0, 3, 1, 2)
         if not camera.spread:
-            return torch.from_numpy(mask).permute(0, 3, 1, 2)
-        mask *= ((columns >= 0) & (columns < width))[..., None]
-        planes = torch.from_numpy(mask).permute(0, 3, 1, 2).expand(-1, camera.bands, -1, -1).split(1, 1)
+            return mask
+        if mask.shape[1] == 1:
+            return Optics(mask, tuple(camera.spread - shift for shift in camera.shifts)).windows(mask)
         back = [(camera.spread - shift, camera.spread) for shift in camera.shifts]
-        return torch.cat([Optics(plane, lag).windows(plane)[:, :1] for plane, lag in zip(planes, back, strict=True)], 1)
+        planes = zip(mask.split(1, 1), back, strict=True)
+        return torch.cat([Optics(plane, lag).windows(plane)[:, :1] for plane, lag in planes], 1)
 
 
 def detail(squares: np.ndarray) -> np.ndarray:

@@ -180,7 +180,8 @@ class Camera:
 
 def as_batch(array: np.ndarray) -> torch.Tensor:
     """Rows x columns, with or without bands, as a 1 x bands x rows x columns tensor."""
-    return torch.from_numpy(np.require(np.atleast_3d(array), np.float32, ["C", "W"])).permute(2, 0, 1)[None]
+    array = np.require(np.atleast_3d(array), np.float32, ["C", "W"])
+    return torch.from_numpy(array.ravel()).view(array.shape).permute(2, 0, 1)[None]  # ravel drops negative strides
 
 
 def _strips(shape: Sequence[int]) -> list[slice]:

@@ -34,15 +34,13 @@ def unsheared(mask: np.ndarray, shifts: tuple[float, ...]) -> np.ndarray | None:
         return None
     lit = mask.any(0)
     starts, width = [round(shift) for shift in shifts], mask.shape[1] - math.ceil(max(shifts))
-    if width > 0 and not any(lit[:start, i].any() or lit[start + width :, i].any() for i, start in enumerate(starts)):
-        straight = np.stack([mask[:, start : start + width, band] for band, start in enumerate(starts)], 2)
-        return straight[..., :1].copy() if (straight == straight[..., :1]).all() else straight
     slopes = np.diff(lit.argmax(0))
-    if len(slopes) > 1 and slopes[0] and (slopes == slopes[0]).all():
-        raise SnapcubeError(
-            f"the mask is sheared by {abs(slopes[0])} pixels a band, unlike the camera's step or direction"
-        )
-    return None
+    if len(slopes) > 1 and slopes[0] and (slopes == slopes[0]).all() and (slopes != np.diff(starts)).any():
+        raise SnapcubeError(f"the mask is sheared by {abs(slopes[0])} pixels a band, unlike the step or direction")
+    if width < 1 or any(lit[:start, i].any() or lit[start + width :, i].any() for i, start in enumerate(starts)):
+        return None
+    straight = np.stack([mask[:, start : start + width, band] for band, start in enumerate(starts)], 2)
+    return straight[..., :1].copy() if (straight == straight[..., :1]).all() else straight
 
 
 def repeated(cell: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

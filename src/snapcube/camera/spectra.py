@@ -70,10 +70,11 @@ def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
     named = [index for index, name in enumerate(table.names) if _WAVELENGTH_HEADER.search(name)]
     if len(named) == 1:
         return nanometres(table.values[:, named[0]]), np.delete(table.values, named[0], 1).T
-    for first, *curves in (table.values.T, table.values):
-        steps = np.diff(first)
-        if curves and first.min() >= _LEAST_NANOMETRES and ((steps > 0).all() or (steps < 0).all()):
-            return first.astype(float), np.array(curves)
+    for lines in (table.values.T, table.values):
+        numbered = len(lines) > 1 and np.array_equal(lines[0], np.arange(lines.shape[1]) + (lines[0, 0] == 1))
+        first, rest = lines[int(numbered)], lines[numbered + 1 :]
+        if first.min() >= _LEAST_NANOMETRES and abs(np.sign(np.diff(first)).sum()) == len(first) - 1:
+            return first.astype(float), rest
     return None, table.values
 
 
