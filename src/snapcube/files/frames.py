@@ -1,7 +1,7 @@
 """Reading frames and masks. Their values are never rescaled."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -23,9 +23,9 @@ def read_frame(path: str | Path) -> np.ndarray:
         return _read(stored, 0)
 
 
-def read_frames(path: str | Path) -> Iterator[np.ndarray]:
-    """The file's frames, read one at a time. After a bad page raises, `next` goes on with the following one."""
-    return map(operator.call, _readers(path))
+def read_frames(path: str | Path, pages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+    """The file's frames, or some by number, one at a time. After a bad page raises, `next` gives the one after."""
+    return map(operator.call, _readers(path, pages))
 
 
 def count_frames(path: str | Path) -> int:
@@ -48,7 +48,7 @@ def read_mask(path: str | Path, bands: int | None = None) -> np.ndarray:
         return mask[..., 0] if mask.shape[2] == 1 else mask  # ENVI has no 2-D form
 
 
-def _readers(path: str | Path) -> Iterator[Callable[[], np.ndarray]]:
+def _readers(path: str | Path, pages: Iterable[int] | None) -> Iterator[Callable[[], np.ndarray]]:
     file, key = split_key(path)
     with open_contents(file) as contents:
         stored = _frames(contents, key)
@@ -58,7 +58,7 @@ def _readers(path: str | Path) -> Iterator[Callable[[], np.ndarray]]:
             with naming(f"{file}, page {page + 1}" if count > 1 else file):
                 return _read(stored, page)
 
-        for page in range(count):
+        for page in range(count) if pages is None else pages:
             yield partial(read, page)
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -15,6 +16,9 @@ class Measurement(NamedTuple):
     noise: Tensor  # batch x 1 x 1 x 1: root-mean-square deviation
     weight: Tensor | None  # shaped like the frame: 1, or 0 where a pixel is saturated or dead; None if all are 1
     exposure: Tensor  # batch x 1 x 1 x 1: see `exposure_of`
+
+    def to(self, device: torch.device) -> "Measurement":
+        return self._make(None if part is None else part.to(device) for part in self)
 
 
 def exposure_of(frame: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ _GRID = np.linspace(0, 1, 64)
 
 
 def band_positions(wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
-    """Each band's place in the camera's range, from 0 to 1. Bands of unknown wavelength are taken to be evenly spaced."""
+    """Each band's place in the camera's range, from 0 to 1. Without wavelengths they are evenly spaced."""
     places = np.arange(bands, dtype=float) if wavelengths is None else wavelengths
     return (places - places.min()) / (np.ptp(places) or 1)
 
@@ -38,7 +38,7 @@ def _matern(positions: np.ndarray) -> np.ndarray:
 
 @cache
 def _eigenfunction_weights() -> np.ndarray:
-    """Nystrom's extension: the kernel between any position and the grid, times these, gives the eigenfunctions there."""
+    """Nystrom's extension: the kernel from a position to the grid, times these, gives the eigenfunctions there."""
     values, vectors = np.linalg.eigh(_matern(_GRID))
     return (vectors * np.sign(vectors[0]) / values)[:, ::-1]
 

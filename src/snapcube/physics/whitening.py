@@ -25,7 +25,7 @@ class RowWhitener:
         if weight is None:
             return self._filter(residual, response)
         # A hole would ring like a spike. Fill it from its row, then with the value that rings least.
-        filled = residual * weight + (1 - weight) * _row_mean(residual * weight) / (_row_mean(weight) + 1e-6)
+        filled = fill_along_rows(residual, weight)
         for _ in range(2):
             filled = filled - (1 - weight) * self._filter(filled, response) / response.max()
         return self._filter(filled, response) * weight
@@ -34,8 +34,11 @@ class RowWhitener:
         return torch.fft.irfft(torch.fft.rfft(frame, self.length) * response, self.length)[..., : frame.shape[3]]
 
 
-def _row_mean(frame: Tensor) -> Tensor:
-    return F.conv2d(frame, frame.new_tensor([[[[0.01, 0.1, 1, 1, 1, 0.1, 0.01]]]]), padding=(0, 3))
+def fill_along_rows(frame: Tensor, weight: Tensor) -> Tensor:
+    """Give pixels of no weight the mean of their neighbours to the left and right."""
+    kernel = frame.new_tensor([[[[0.01, 0.1, 1, 1, 1, 0.1, 0.01]]]])
+    total, count = (F.conv2d(maps, kernel, padding=(0, 3)) for maps in (frame * weight, weight))
+    return torch.lerp(total / (count + 1e-6), frame, weight)
 
 
 def _fft_length(least: int) -> int:

@@ -7,12 +7,13 @@ from snapcube.camera import Camera
 from snapcube.physics import masks
 
 BANDS = (8, 64)
-WAVELENGTHS = (400, 700)  # nm
 
 
-def random_camera(kind: str, rows: int, columns: int, rng: Generator) -> Camera:
-    span = rng.uniform(100, np.ptp(WAVELENGTHS)) if rng.random() < 0.7 else np.ptp(WAVELENGTHS)
-    start = rng.uniform(WAVELENGTHS[0], WAVELENGTHS[1] - span)
+def random_camera(kind: str, rows: int, columns: int, spectrum: tuple[float, float], rng: Generator) -> Camera:
+    """A camera whose bands cover at least a third of `spectrum`, the least and greatest wavelength."""
+    width = spectrum[1] - spectrum[0]
+    span = rng.uniform(width / 3, width) if rng.random() < 0.7 else width
+    start = spectrum[0] + rng.uniform(0, width - span)
     bands = int(rng.triangular(BANDS[0], 20, BANDS[1] + 1))
     wavelengths = start + span * np.linspace(0, 1, bands) ** rng.choice([1, rng.uniform(1, 1.3)])
     return (_cassi if kind == "cassi" else _filter_array)(rows, columns, wavelengths, rng)

@@ -17,14 +17,14 @@ class Scenes:
     """Scenes in half precision, and where they have detail: crops are drawn there more often."""
 
     def __init__(self, cubes: Sequence[Cube], device: torch.device) -> None:
-        self.wavelengths = [cube.wavelengths for cube in cubes]
+        self.wavelengths = [np.asarray(cube.wavelengths) for cube in cubes]
         self.scenes = [torch.from_numpy(cube.data / max(cube.data.max(), 1)).half().to(device) for cube in cubes]
         details = [_detail(scene) for scene in self.scenes]
         self.cells = np.array([(i, *cell) for i, detail in enumerate(details) for cell in np.ndindex(detail.shape)])
         self.odds = np.concatenate([detail.ravel() for detail in details]).cumsum(dtype=np.float64)
 
     def crop(self, rows: int, columns: int, places: np.ndarray, rng: Generator, augment: bool) -> Tensor:
-        """Bands x rows x columns, flipped and turned at random, at `places`: wavelengths, or else band numbers.
+        """Bands x rows x columns, flipped and turned at random, at the wavelengths `places`.
 
         Augmented crops are also rescaled, lit by another lamp, and have their spectra moved or reversed.
         """
@@ -40,9 +40,7 @@ class Scenes:
         ]
         crop = scene[*window].flip([axis for axis in (0, 1) if rng.random() < 0.5]).float()
 
-        known = self.wavelengths[index]
-        known = np.arange(scene.shape[2], dtype=float) if known is None else known
-        spectra = _resampling(known, places, rng if augment else None)
+        spectra = _resampling(self.wavelengths[index], places, rng if augment else None)
         crop = (crop @ torch.from_numpy(spectra).to(crop)).permute(2, 0, 1)
         if crop.shape[1:] != (rows, columns):
             crop = F.interpolate(crop[None], (rows, columns), mode="bicubic")[0].clamp(min=0)

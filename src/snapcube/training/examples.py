@@ -1,6 +1,6 @@
 """Training batches: crops of scenes, photographed by a camera that may be imperfect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ from torch import Tensor
 
 from snapcube.camera import Camera
 from snapcube.cube import Cube
+from snapcube.files.stored import naming
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.noise import Noise
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import band_positions
-from snapcube.training.cameras import WAVELENGTHS, random_camera
+from snapcube.training.cameras import random_camera
 from snapcube.training.crops import Scenes
 from snapcube.training.recipe import Recipe
 from snapcube.training.scenes import dead_leaves
@@ -33,20 +34,22 @@ class Batch(NamedTuple):
 class Examples:
     """A batch depends on its random generator alone, so a resumed run goes on as an unbroken one would."""
 
-    def __init__(self, cubes: Sequence[Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, cubes: Mapping[str, Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
         self.camera, self.recipe, self.device = camera, recipe, device
         self.optics = camera.optics().to(device)
-        self.scenes = Scenes(cubes, device) if cubes else None
-        self.generated = None
+        placed = [_placed(name, cube, camera) for name, cube in cubes.items()]
+        known = np.concatenate([_wavelengths(camera), *(cube.wavelengths for cube in placed)])
+        self.spectrum = (known.min(), known.max())
+        self.sources = [Scenes(placed, device)] if placed else []
         if recipe.procedural or not cubes:
-            rng, span = np.random.default_rng(recipe.seed), (*WAVELENGTHS, *self._places(camera))
-            wavelengths = np.linspace(min(span), max(span), 40)
-            self.generated = Scenes([dead_leaves(256, 256, wavelengths, rng) for _ in range(_GENERATED_SCENES)], device)
+            rng, wavelengths = np.random.default_rng(recipe.seed), np.linspace(*self.spectrum, 40)
+            generated = [dead_leaves(256, 256, wavelengths, rng) for _ in range(_GENERATED_SCENES)]
+            self.sources.append(Scenes(generated, device))
 
     def draw(self, rng: Generator) -> Batch:
         recipe, camera = self.recipe, self.camera
         if rng.random() < recipe.other_cameras:
-            camera = random_camera(camera.kind, recipe.rows, recipe.columns, rng)
+            camera = random_camera(camera.kind, recipe.rows, recipe.columns, self.spectrum, rng)
             optics = camera.optics().to(self.device)
         else:
             optics = self._part_of_camera(rng)
@@ -64,14 +67,10 @@ class Examples:
             mask = mask.narrow(axis, rng.integers(mask.shape[axis] - size + 1), size)
         return Optics(mask, self.optics.shifts)
 
-    def _places(self, camera: Camera) -> np.ndarray:
-        return np.linspace(450, 650, camera.bands) if camera.wavelengths is None else camera.wavelengths
-
     def _scene(self, camera: Camera, rows: int, columns: int, rng: Generator) -> Tensor:
         def crop() -> Tensor:
-            scenes = self.generated if rng.random() < self.recipe.procedural or not self.scenes else self.scenes
-            assert scenes
-            return scenes.crop(rows, columns, self._places(camera), rng, self.recipe.augment)
+            scenes = self.sources[-1 if rng.random() < self.recipe.procedural else 0]
+            return scenes.crop(rows, columns, _wavelengths(camera), rng, self.recipe.augment)
 
         scene = crop()
         if not self.recipe.augment:
@@ -105,6 +104,20 @@ class Examples:
         exposure = exposure_of(frame) * np.exp(rng.normal(0, 0.25))
         leak = 0.008 * rng.random() ** 2 * exposure
         return Measurement(frame, torch.hypot(deviation * np.exp(rng.normal(0, 0.25)), leak), weight, exposure)
+
+
+def _wavelengths(camera: Camera) -> np.ndarray:
+    """A camera's wavelengths, or nominal ones if it has none."""
+    return np.linspace(400, 700, camera.bands) if camera.wavelengths is None else camera.wavelengths
+
+
+def _placed(name: str, cube: Cube, camera: Camera) -> Cube:
+    """The cube with wavelengths that cover the camera's. If the camera has none, it sees the cube's whole range."""
+    if camera.wavelengths is None:
+        return Cube(cube.data, np.linspace(400, 700, cube.bands))
+    with naming(name):
+        corner = Cube(cube.data[:1, :1], cube.wavelengths).resample(camera.wavelengths)
+    return Cube(cube.data, corner.wavelengths) if cube.wavelengths is None else cube
 
 
 def _defocus(frame: Tensor, rng: Generator) -> Tensor:

@@ -1,31 +1,62 @@
 """How to train: a recipe file's settings."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import tomllib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from snapcube.errors import SnapcubeError
+from snapcube.files.stored import naming
+from snapcube.methods.networks.weights import CONFIGS
+from snapcube.settings import Between, configured
+
+SHIPPED = Path(__file__).parents[1] / "recipes"
+Share = Annotated[float, Between(0, 1)]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/training.md describes each setting. Shares are of the training steps."""
+    """docs/training.md describes each setting."""
 
     method: Literal["fast", "s2mlp"] = "fast"
     network: dict[str, Any] = field(default_factory=dict)
 
-    steps: int | None = None
-    minutes: float | None = None
+    steps: Annotated[int | None, Between(1, 1e9)] = None
+    minutes: Annotated[float | None, Between(1e-3, 1e6)] = None
     optimiser: Literal["muon", "adam"] = "muon"
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.0
+    learning_rate: Annotated[float, Between(0, 1)] = 3e-3
+    weight_decay: Annotated[float, Between(0, 1)] = 0.0
     decay: Literal["linear", "cosine"] = "linear"
-    clip: float = 0.1
-    compile: bool = False
-    seed: int = 0
+    clip: Annotated[float | None, Between(1e-6, 1e6)] = None
+    seed: Annotated[int, Between(0, 2**32)] = 0
 
-    batch: int = 3
-    rows: int = 56
-    columns: int = 56
+    batch: Annotated[int, Between(1, 1024)] = 3
+    rows: Annotated[int, Between(8, 2048)] = 56
+    columns: Annotated[int, Between(8, 2048)] = 56
     augment: bool = True
-    procedural: float = 0.0
-    other_cameras: float = 0.0
-    imperfect: float = 0.0
-    shot_bits: float | None = None
+    procedural: Share = 0.0
+    other_cameras: Share = 0.0
+    imperfect: Share = 0.0
+    shot_bits: Annotated[float | None, Between(1, 32)] = None
+
+    def __post_init__(self) -> None:
+        configured(CONFIGS[self.method], self.network)
+        if self.method == "s2mlp" and self.other_cameras:
+            raise SnapcubeError("s2mlp is tied to one camera's bands, so other_cameras must be 0")
+
+    @staticmethod
+    def load(source: str | Path) -> "Recipe":
+        """A TOML file, or a shipped recipe by its name."""
+        shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+        path = shipped.get(str(source), Path(source))
+        with naming(source):
+            if not path.suffix and not path.exists():
+                raise SnapcubeError(f"no such recipe; give a file, or one of {', '.join(shipped)}")
+            return configured(Recipe, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+
+    def changed(self, **settings: Any) -> "Recipe":
+        return configured(Recipe, asdict(self) | settings)
+
+    def with_budget(self, steps: int | None, minutes: float | None) -> "Recipe":
+        """Either one replaces the recipe's whole budget."""
+        return self if steps is None and minutes is None else self.changed(steps=steps, minutes=minutes)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -43,16 +43,24 @@ class Progress:
 
 
 class Trainer:
-    """Takes steps, and keeps all that they depend on in one checkpoint. Under `torchrun` each process has its own crops."""
+    """Takes steps, and keeps all that they depend on in one checkpoint. Each process draws its own crops."""
 
     def __init__(
-        self, network: Network, cubes: Sequence[Cube], camera: Camera, recipe: Recipe, cpu: bool = False
+        self,
+        network: Network,
+        cubes: Mapping[str, Cube],
+        camera: Camera,
+        recipe: Recipe,
+        device: torch.device,
+        compiled: bool,
     ) -> None:
-        self.accelerator = Accelerator(cpu=cpu or not torch.cuda.is_available())
+        if device.index is not None:
+            torch.cuda.set_device(device)
+        self.accelerator = Accelerator(cpu=device.type == "cpu")
         device = self.accelerator.device
         self.network, self.recipe, self.progress = network.to(device), recipe, Progress()
         network.precision = fastest_precision(device)
-        if recipe.compile:
+        if compiled:
             network.compile_core()
         self.examples = Examples(cubes, camera, recipe, device)
         self.objective = self.accelerator.prepare(Objective(network))
@@ -71,7 +79,7 @@ class Trainer:
         rng = np.random.default_rng([recipe.seed, progress.step, self.accelerator.process_index])
         loss = self.objective(self.examples.draw(rng))
         self.accelerator.backward(loss)
-        norm = nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
         if norm.isfinite():
             for optimiser, rate in zip(self.optimisers, self.rates, strict=True):
                 for group in optimiser.param_groups:

@@ -1,32 +1,31 @@
-"""What the trainer and the reconstructor need of a network."""
+"""What the trainer needs of a network."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from snapcube.methods.method import Rig
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 
-Rig = TypeVar("Rig")
-
 
 class Network(nn.Module, ABC, Generic[Rig]):
-    """A network works in two steps: `rig` once for a camera or a tile of it, then `forward` for each frame."""
+    """A `Method` that learns."""
 
     config: Any  # a dataclass, stored with the weights
-    margin: int  # pixels of context that a tile needs
+    margin: int
+    tile_pixels: int
+    cached_pixels: int
     precision = torch.float32  # of the learned layers; the physics stays in float32
 
     @abstractmethod
-    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig:
-        """All that depends on the camera alone. Camera-wide statistics come from `sample`, so that tiles agree."""
+    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig: ...
 
     @abstractmethod
-    def forward(self, rig: Rig, measurement: Measurement) -> Tensor:
-        """The cubes, in the frames' units."""
+    def forward(self, rig: Rig, measurement: Measurement) -> Tensor: ...
 
     @abstractmethod
     def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor: ...

@@ -16,14 +16,18 @@ from snapcube.methods.networks.fast.cassi import FastCassi
 from snapcube.methods.networks.fast.filter_array import FastFilterArray
 from snapcube.methods.networks.fast.unfolding import FastConfig
 from snapcube.methods.networks.network import Network
+from snapcube.methods.networks.s2mlp.network import MaskGuidedS2MLP, S2MLPConfig
+from snapcube.settings import configured
 
 FORMAT_VERSION = 1
-NETWORKS = ("fast", "s2mlp")
+CONFIGS = {"fast": FastConfig, "s2mlp": S2MLPConfig}
 
 
 def build_network(method: str, kind: str, bands: int, settings: dict[str, Any]) -> Network:
     """An untrained network for one kind of camera."""
-    return (FastCassi if kind == "cassi" else FastFilterArray)(FastConfig(**settings))
+    if method == "s2mlp":
+        return MaskGuidedS2MLP(configured(S2MLPConfig, settings), bands, dispersed=kind == "cassi")
+    return (FastCassi if kind == "cassi" else FastFilterArray)(configured(FastConfig, settings))
 
 
 @dataclass(frozen=True)

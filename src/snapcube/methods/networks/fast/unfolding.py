@@ -1,29 +1,32 @@
 """What the fast network is made of, for either kind of camera."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.networks.network import Network, Rig
+from snapcube.methods.method import Rig
+from snapcube.methods.networks.network import Network
 from snapcube.physics.measurement import Measurement
+from snapcube.settings import Between
 
 Hidden = tuple[Tensor, Tensor] | None  # at 1/2 and 1/4 resolution
 
 
 @dataclass(frozen=True)
 class FastConfig:
-    coefficients: int = 8  # size of the spectral basis
-    stages: int = 6
-    fine: int = 24  # hidden channels at 1/2 resolution
-    coarse: int = 32  # and at 1/4
+    coefficients: Annotated[int, Between(5, 32)] = 8  # size of the spectral basis
+    stages: Annotated[int, Between(1, 32)] = 6
+    fine: Annotated[int, Between(4, 256)] = 24  # hidden channels at 1/2 resolution
+    coarse: Annotated[int, Between(4, 256)] = 32  # and at 1/4
 
 
 class Unfolding(Network[Rig]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    margin = 24
+    margin, tile_pixels, cached_pixels = 24, 2**18, 2**22
 
     def __init__(self, config: FastConfig, inputs: int, outputs: int) -> None:
         super().__init__()

@@ -1,0 +1,3 @@
+from snapcube.cli import main
+
+main()

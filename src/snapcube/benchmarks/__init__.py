@@ -1,0 +1,1 @@
+"""Fair comparisons: of quality, of speed, and of the variations in the paper."""

@@ -1,0 +1,136 @@
+"""`benchmark quality`, `benchmark speed` and `benchmark ablation`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from snapcube.cli.common import CameraFile, Device, Protocol, output_option, progress_bar
+from snapcube.errors import SnapcubeError
+
+if TYPE_CHECKING:
+    from snapcube.reports.tables import Table
+
+app = typer.Typer(help="Compare methods on equal terms.", no_args_is_help=True)
+
+Outputs = Annotated[
+    list[Path] | None, output_option("Also write the table: .json, .csv, .md or .tex. May be repeated.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Methods = Annotated[list[str] | None, typer.Option("--method", help="A method to include. May be repeated.")]
+_SIZES = ("256x256", "333x517", "660x660", "1080x1920", "2704x3376")
+
+
+@app.command()
+def quality(
+    data: Annotated[Path, typer.Argument(help="A folder of true cubes, or the field's TSA_simu_data.")],
+    camera_file: Annotated[Path | None, typer.Option("--camera", help="Not needed for TSA_simu_data.")] = None,
+    methods: Methods = None,
+    weights: Annotated[list[Path] | None, typer.Option(help="Weights to include. May be repeated.")] = None,
+    results: Annotated[
+        list[str] | None, typer.Option(help="Another tool's cubes: a folder or a stack. May be repeated.")
+    ] = None,
+    protocol: Protocol = "float",
+    shot_bits: Annotated[float | None, typer.Option(help="Add shot noise, as `simulate` does.")] = None,
+    read_noise: Annotated[float, typer.Option(help="Add Gaussian noise, as `simulate` does.")] = 0.0,
+    device: Device = "auto",
+    outputs: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """Score methods on simulated snapshots of each scene. With none named, `auto` and `tv`."""
+    from snapcube import Camera, Noise, Reconstructor, read_cubes
+    from snapcube.benchmarks.quality import quality_table, score_method, score_results, toolbox_camera
+    from snapcube.training.run import as_seen
+
+    _check(outputs)
+    camera = Camera.load(camera_file) if camera_file else toolbox_camera(data)
+    noise = Noise(shot_bits, read_noise) if shot_bits or read_noise else None
+    truths = {name: as_seen(name, cube, camera) for name, cube in read_cubes(data, camera.bands)}
+    others = [score_results(source, truths, protocol) for source in results or []]
+    names = methods or ([] if weights or results else ["auto", "tv"])
+    ours = [(name, Reconstructor(camera, name, device=device, check=False)) for name in names]
+    ours += [(path.name, Reconstructor(camera, weights=path, device=device, check=False)) for path in weights or []]
+    with progress_bar() as bar:
+        entries = [score_method(*method, truths, protocol, noise) for method in bar.track(ours, description="Scoring")]
+    described = f"{camera_file.name if camera_file else 'mask.mat with a step of 2'} ({camera.kind})"
+    _deliver(quality_table(entries + others, described, protocol, noise), outputs, as_json)
+
+
+@app.command()
+def speed(
+    kind: Annotated[Literal["cassi", "filter-array"], typer.Option(help="The kind of camera.")] = "filter-array",
+    sizes: Annotated[list[str] | None, typer.Option("--size", metavar="ROWSxCOLUMNS", help="May be repeated.")] = None,
+    methods: Methods = None,
+    limit: Annotated[float, typer.Option(help="Skip calls that would take more seconds than this.")] = 15,
+    memory: Annotated[bool, typer.Option(help="Measure peak memory, in a fresh process each.")] = True,
+    device: Device = "auto",
+    outputs: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """Time each method beside plainly run MG-S2MLPNet, from 256 x 256 to 2704 x 3376."""
+    from snapcube.benchmarks.speed import speed_table, time_methods
+
+    _check(outputs)
+    shapes, names = [_size(size) for size in sizes or _SIZES], methods or ["fast", "s2mlp", "tv", "gap-tv", "twist"]
+    with progress_bar() as bar:
+        running = time_methods(kind, shapes, names, device, limit, memory)
+        timings = list(bar.track(running, len(shapes) * (len(names) + 1), description="Timing"))
+    _deliver(speed_table(timings, kind, device), outputs, as_json)
+
+
+@app.command()
+def ablation(
+    data: Annotated[Path, typer.Argument(help="A folder of training cubes.")],
+    camera_file: CameraFile,
+    validation: Annotated[Path, typer.Option("--validation", "--val", help="A folder of cubes to score.")],
+    steps: Annotated[int, typer.Option(help="For each run.")],
+    recipe_name: Annotated[str, typer.Option("--recipe", help="A TOML file, or a shipped recipe's name.")] = "s2mlp",
+    variations: Annotated[
+        list[str] | None, typer.Option("--variation", help="May be repeated. By default, all.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each variation.")] = 2,
+    runs: Annotated[Path, typer.Option(help="Where weights and checkpoints go.")] = Path("runs"),
+    device: Device = "auto",
+    outputs: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """Train and score the paper's variations of MG-S2MLPNet at equal steps."""
+    from snapcube import Camera
+    from snapcube.benchmarks.ablation import VARIATIONS, ablate, ablation_table
+    from snapcube.training.recipe import Recipe
+    from snapcube.training.run import read_split
+
+    _check(outputs)
+    camera, recipe = Camera.load(camera_file), Recipe.load(recipe_name).with_budget(steps, None)
+    cubes, held_out = read_split(data, validation, camera)
+    names = variations or list(VARIATIONS)
+    with progress_bar() as bar:
+        running = ablate(cubes, held_out, camera, recipe, names, seeds, runs, device)
+        outcomes = list(bar.track(running, len(names), description="Training"))
+    _deliver(ablation_table(outcomes, f"{camera_file.name} ({camera.kind})", steps), outputs, as_json)
+
+
+def _size(text: str) -> tuple[int, int]:
+    from snapcube.files.stored import check_size
+
+    if not (match := re.fullmatch(r"\s*([1-9]\d*)\s*[xX]\s*([1-9]\d*)\s*", text)):
+        raise SnapcubeError(f"a size is ROWSxCOLUMNS, such as 256x256, not {text!r}")
+    check_size((int(match[1]), int(match[2]), 28))
+    return int(match[1]), int(match[2])
+
+
+def _check(outputs: list[Path] | None) -> None:
+    from snapcube.reports.tables import check_table_path
+
+    for path in outputs or []:
+        check_table_path(path)
+
+
+def _deliver(table: "Table", outputs: list[Path] | None, as_json: bool) -> None:
+    for path in outputs or []:
+        table.save(path)
+    if as_json:
+        typer.echo(table.text(".json"), nl=False)
+    else:
+        table.show()

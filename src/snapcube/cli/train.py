@@ -1,0 +1,66 @@
+"""`train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snapcube.cli.common import CameraFile, Device, Minutes, Steps, output_option, process_share, progress_bar
+
+
+def train(
+    camera_file: CameraFile,
+    data: Annotated[Path | None, typer.Argument(help="A folder of cubes. Without it, procedural scenes serve.")] = None,
+    output: Annotated[Path, output_option("The weights to write. A checkpoint and a log go beside them.")] = Path(
+        "weights.safetensors"
+    ),
+    recipe_name: Annotated[
+        str | None, typer.Option("--recipe", help="A TOML file, or a shipped recipe's name.")
+    ] = None,
+    validation: Annotated[
+        Path | None, typer.Option("--validation", "--val", help="A folder of cubes to score on the way.")
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(help="Start from these weights, or from the shipped ones: `default`.")
+    ] = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
+    device: Device = "auto",
+    compiled: Annotated[
+        bool, typer.Option("--compile", help="Use torch.compile: minutes to start, then faster steps.")
+    ] = False,
+) -> None:
+    """Train a network. The same command goes on from its checkpoint after a stop."""
+    from snapcube import Camera
+    from snapcube.training import run
+    from snapcube.training.recipe import Recipe
+    from snapcube.training.trainer import Trainer
+
+    camera = Camera.load(camera_file)
+    start = run.starting_weights(init, camera) if init else None
+    recipe = (Recipe.load(recipe_name) if recipe_name else run.default_recipe(camera, start)).with_budget(
+        steps, minutes
+    )
+    cubes, held_out = run.read_split(data, validation, camera)
+    with progress_bar() as bar:
+        task = bar.add_task("Training", total=1)
+
+        def report(trainer: Trainer, entry: run.LogEntry | None) -> None:
+            bar.update(task, completed=trainer.done, description=f"step {trainer.progress.step}")
+            if entry:
+                score = "" if entry.psnr is None else f", validation PSNR {entry.psnr:.2f} dB"
+                print(f"step {entry.step}, {entry.seconds / 60:.1f} min: loss {entry.loss:.4g}{score}", flush=True)
+
+        run.train(
+            cubes,
+            camera,
+            recipe,
+            output,
+            validation=held_out,
+            start=start,
+            device=device,
+            compiled=compiled,
+            report=report,
+        )
+    if process_share()[0] == 0:
+        typer.echo(f"wrote {output}")

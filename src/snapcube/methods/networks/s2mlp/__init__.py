@@ -1,0 +1,1 @@
+"""MG-S2MLPNet, with every variation of its paper as a setting."""

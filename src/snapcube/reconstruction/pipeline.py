@@ -1,0 +1,78 @@
+"""The whole way from a developed frame to its cube, in tensors: what runs on a device, and what is exported."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from snapcube.camera import Camera
+from snapcube.methods.method import Method
+from snapcube.physics.measurement import Measurement, exposure_of
+from snapcube.physics.noise_meters import CassiMeter, FilterArrayMeter
+from snapcube.physics.subspace import band_positions
+from snapcube.reconstruction.tiles import Tile, tiles
+
+_SAMPLE_SIDE = 256
+_SMALLEST_METERED_SIDE = 16
+
+
+class Pipeline:
+    """Frames are 1 x 1 x rows x columns and turned, so that light is dispersed to the right."""
+
+    def __init__(self, camera: Camera, method: Method, device: torch.device, tiled: bool = True) -> None:
+        # With one mask for all bands CASSI is a convolution. Sensitivity would spoil that, and can be divided out.
+        self.sensitivity = None
+        if camera.kind == "cassi" and camera.sensitivity is not None:
+            self.sensitivity = torch.from_numpy(camera.sensitivity).float().to(device)[:, None, None]
+            camera = replace(camera, sensitivity=None)
+        self.camera, self.method, self.device = camera, method, device
+        self.positions = band_positions(camera.wavelengths, camera.bands)
+        rows, columns = camera.turned(camera.mask).shape[:2]
+        self.shape = (rows, columns, camera.bands)
+
+        self.centre = tuple(
+            slice(start := max(length - _SAMPLE_SIDE, 0) // 2, start + _SAMPLE_SIDE) for length in (rows, columns)
+        )
+        sample = camera.optics(*self.centre)
+        self.sample = sample.to(device)
+        self.meter = None
+        if camera.noise is None and min(rows, columns) >= _SMALLEST_METERED_SIDE:
+            self.meter = (CassiMeter if camera.spread else FilterArrayMeter)(sample, self.positions)
+
+        self.tiles = tiles(
+            rows, columns, method.tile_pixels if tiled else rows * columns, method.margin, whole_rows=camera.spread > 0
+        )
+        self.rigs = [
+            self._rig(tile) for tile in self.tiles[: max(len(self.tiles) * method.cached_pixels // (rows * columns), 1)]
+        ]
+
+    def measure(self, frame: Tensor, weight: Tensor | None) -> Measurement:
+        """The frame with its exposure and noise level."""
+        frame = frame if weight is None else frame * weight
+        exposure = exposure_of(frame)
+        if self.camera.noise is not None:
+            noise = self.camera.noise.deviation(frame)
+        elif self.meter is None:
+            noise = torch.zeros_like(exposure)
+        else:
+            window = (...,) if self.camera.spread else (..., *self.centre)
+            noise = self.meter(frame[window] / exposure, None if weight is None else weight[window]) * exposure
+        return Measurement(frame, noise, weight, exposure)
+
+    def parts(self, measurement: Measurement) -> Iterator[tuple[Tile, Tensor]]:
+        """Each tile's part of the cube, rows x columns x bands."""
+        frame, noise, weight, exposure = measurement
+        for index, tile in enumerate(self.tiles):
+            rig = self.rigs[index] if index < len(self.rigs) else self._rig(tile)
+            window = (..., tile.rows.seen, slice(tile.columns.seen.start, tile.columns.seen.stop + self.camera.spread))
+            cube = self.method(
+                rig, Measurement(frame[window], noise, None if weight is None else weight[window], exposure)
+            )
+            cube = cube if self.sensitivity is None else cube / self.sensitivity
+            yield tile, cube[0, :, tile.rows.inner, tile.columns.inner].permute(1, 2, 0)
+
+    def _rig(self, tile: Tile) -> Any:
+        optics = self.camera.optics(tile.rows.seen, tile.columns.seen).to(self.device)
+        return self.method.rig(optics, self.positions, self.sample)

@@ -1,0 +1,38 @@
+"""Cutting a scene into tiles that fit the processor's cache and bound the memory."""
+
+import math
+from typing import NamedTuple
+
+_GRID = 8  # tiles start on multiples of this, so that strided layers see the same pixels together as without tiles
+
+
+class Span(NamedTuple):
+    """One axis of a tile."""
+
+    kept: slice
+    seen: slice  # with the margins
+
+    @property
+    def inner(self) -> slice:
+        """Where `kept` lies in `seen`."""
+        return slice(self.kept.start - self.seen.start, self.kept.stop - self.seen.start)
+
+
+class Tile(NamedTuple):
+    rows: Span
+    columns: Span
+
+
+def tiles(rows: int, columns: int, pixels: int, margin: int, whole_rows: bool) -> list[Tile]:
+    """Tiles of about `pixels` each. Dispersion ties a row's pixels together, so CASSI needs `whole_rows`."""
+    across = _spans(columns, columns if whole_rows else max(math.isqrt(pixels), pixels // rows), margin)
+    down = _spans(rows, max(pixels // across[0].kept.stop, 8 * margin), margin)
+    return [Tile(row_span, column_span) for row_span in down for column_span in across]
+
+
+def _spans(length: int, most: int, margin: int) -> list[Span]:
+    size = math.ceil(length / math.ceil(length / most) / _GRID) * _GRID
+    return [
+        Span(slice(start, min(start + size, length)), slice(max(start - margin, 0), min(start + size + margin, length)))
+        for start in range(0, length, size)
+    ]

@@ -1,0 +1,150 @@
+"""A whole training run: resuming, checkpoints, validation and the weights that come out."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from snapcube.camera import Camera
+from snapcube.cube import Cube, read_cubes
+from snapcube.errors import SnapcubeError
+from snapcube.files import check_writable
+from snapcube.files.stored import naming, shape_text
+from snapcube.fingerprint import fingerprint
+from snapcube.methods.networks.weights import Weights, build_network, shipped_path
+from snapcube.metrics import psnr
+from snapcube.reconstruction.choice import fitting_weights
+from snapcube.reconstruction.devices import pick_device
+from snapcube.reconstruction.reconstructor import Reconstructor
+from snapcube.training.recipe import Recipe
+from snapcube.training.trainer import Trainer
+
+_CHECKPOINT_SECONDS = 5
+_VALIDATIONS = 10
+
+
+class LogEntry(NamedTuple):
+    step: int
+    seconds: float
+    loss: float
+    psnr: float | None  # on the validation cubes
+
+
+def read_split(data: Path | None, validation: Path | None, camera: Camera) -> tuple[dict[str, Cube], dict[str, Cube]]:
+    """Training and validation cubes. A cube that is in both is only validated on."""
+    cubes, held_out = (dict(read_cubes(folder, camera.bands)) if folder else {} for folder in (data, validation))
+    taken = {_glance(cube) for cube in held_out.values()}
+    cubes = {name: cube for name, cube in cubes.items() if _glance(cube) not in taken}
+    if data and not cubes:
+        raise SnapcubeError(f"{data}: all its cubes are also validation cubes, so there is nothing to train on")
+    return cubes, held_out
+
+
+def _glance(cube: Cube) -> str:
+    return fingerprint(cube.data[::8, ::8])
+
+
+def default_recipe(camera: Camera, start: Weights | None) -> Recipe:
+    """That of the shipped weights or, from trained weights, a gentle one for this camera alone."""
+    recipe = Recipe.load("s2mlp" if start and start.method == "s2mlp" else f"fast-{camera.kind}")
+    return recipe.changed(minutes=10, learning_rate=3e-4, weight_decay=0, other_cameras=0) if start else recipe
+
+
+def starting_weights(source: str | Path, camera: Camera) -> Weights:
+    return fitting_weights(shipped_path("fast", camera.kind) if source == "default" else source, camera, None)
+
+
+def train(
+    cubes: Mapping[str, Cube],
+    camera: Camera,
+    recipe: Recipe,
+    output: str | Path,
+    *,
+    validation: Mapping[str, Cube] | None = None,
+    start: Weights | None = None,
+    device: str = "auto",
+    compiled: bool = False,
+    report: Callable[[Trainer, LogEntry | None], None] = lambda trainer, entry: None,
+) -> Weights:
+    """Train, or go on from the checkpoint beside `output`. With no cubes, procedural scenes serve.
+
+    `report` is called after each step, and given a log entry after each tenth of the budget.
+    """
+    output = Path(output)
+    if output.suffix != ".safetensors":
+        raise SnapcubeError(f"{output}: weights are written as .safetensors")
+    check_writable(output, kind=None)
+    if recipe.steps is None and recipe.minutes is None:
+        raise SnapcubeError("the recipe has no budget; give steps or minutes")
+    if start and start.method != recipe.method:
+        raise SnapcubeError(f"the starting weights are for {start.method}, and the recipe is for {recipe.method}")
+    truths = {name: as_seen(name, cube, camera) for name, cube in (validation or {}).items()}
+    torch.manual_seed(recipe.seed)
+    network = start.network if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
+    identity = {
+        "recipe": asdict(recipe) | {"steps": None, "minutes": None},
+        "camera": fingerprint(camera),
+        "set of cubes": fingerprint([_glance(cube) for cube in cubes.values()]),
+        "start": fingerprint(network) if start else None,
+    }
+    trainer = Trainer(network, cubes, camera, recipe, pick_device(device), compiled)
+    checkpoint = output.with_suffix(".checkpoint")
+    if checkpoint.exists():
+        trainer.resume(checkpoint, identity)
+    wavelengths = None if camera.wavelengths is None else camera.wavelengths.tolist()
+    weights = Weights(network, recipe.method, camera.kind, list(camera.shifts), wavelengths, training={})
+
+    def log_entry() -> LogEntry:
+        score = _validate(weights, camera, truths, str(trainer.accelerator.device)) if truths else None
+        return LogEntry(**asdict(trainer.progress), psnr=score)
+
+    main, saved, entry = trainer.accelerator.is_main_process, -math.inf, None
+    while trainer.done < 1:
+        round_before = int(trainer.done * _VALIDATIONS)
+        trainer.step()
+        if not main:
+            continue
+        if trainer.done == 1 or time.monotonic() - saved > _CHECKPOINT_SECONDS:
+            trainer.save(checkpoint, identity)
+            saved = time.monotonic()
+        if entry := log_entry() if int(trainer.done * _VALIDATIONS) > round_before else None:
+            with output.with_suffix(".log").open("a") as log:
+                print(json.dumps(entry._asdict()), file=log)
+        report(trainer, entry)
+    weights.training.update(
+        asdict(trainer.progress),
+        recipe=asdict(recipe),
+        scenes=list(cubes),
+        device=trainer.accelerator.device.type,
+        processes=trainer.accelerator.num_processes,
+        start=start and start.training,
+        validation_psnr=(entry or log_entry()).psnr,
+    )
+    if main:
+        weights.save(output)
+    trainer.accelerator.end_training()
+    return weights
+
+
+def as_seen(name: str, cube: Cube, camera: Camera) -> Cube:
+    """A test scene at the camera's wavelengths, cut to the camera's size about its centre."""
+    rows, columns, _ = camera.cube_shape
+    top, left = (max(have - want, 0) // 2 for have, want in zip(cube.data.shape, (rows, columns), strict=False))
+    with naming(name):
+        seen = Cube(cube.data[top : top + rows, left : left + columns], cube.wavelengths).resample(camera.wavelengths)
+        if seen.data.shape != camera.cube_shape:
+            raise SnapcubeError(
+                f"is {shape_text(cube.data.shape)}, but the camera sees {shape_text(camera.cube_shape)}"
+            )
+    return seen
+
+
+def _validate(weights: Weights, camera: Camera, truths: Mapping[str, Cube], device: str) -> float:
+    reconstruct = Reconstructor(camera, weights=weights, device=device, check=False)
+    return float(np.mean([psnr(reconstruct(camera.capture(truth)).data, truth.data) for truth in truths.values()]))
