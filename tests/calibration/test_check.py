@@ -58,11 +58,29 @@ def test_offsets(cameras, capture, moved, name, direction, order):
     assert mask_error(report.camera, truth) < 0.08
 
 
-def test_whole_offsets_keep_the_table_and_distrust_the_unknown_edge(cameras, capture, moved):
-    report = check_camera(cameras["array"], [capture(moved(cameras["array"], (2, 0)))])
-    assert report.mistakes == ["the mask lies 2 pixels lower than the camera file has it"]
-    assert np.array_equal(report.camera.mask[2:], cameras["array"].mask[:-2])
-    assert np.flatnonzero(report.camera.sensor.bad_pixels.any(1)).tolist() == [0, 1]
+@pytest.mark.parametrize("name", ["cassi", "array"])
+def test_a_circular_shift_is_undone_exactly(cameras, capture, name):
+    truth = replace(cameras[name], mask=np.roll(cameras[name].mask, (3, -3), (0, 1)))
+    report = check_camera(cameras[name], [capture(truth)])
+    assert report.mistakes == ["the mask lies 3 pixels lower and 3 pixels further left than the camera file has it"]
+    assert np.array_equal(report.camera.mask, truth.mask)
+
+
+def test_unknown_filters_at_the_edge_become_the_mean_one(cameras, capture):
+    camera = cameras["array"]
+    truth = replace(camera, mask=np.vstack([camera.mask[50:52], camera.mask[:-2]]))
+    found = check_camera(camera, [capture(truth)]).camera
+    assert np.array_equal(found.mask[2:], truth.mask[2:])
+    assert np.allclose(found.transmission(found.mask[:2]), camera.filters.mean(0), atol=1e-3)
+
+
+def test_an_unknown_edge_of_a_cassi_mask_is_estimated(cameras, capture):
+    camera = cameras["cassi"]
+    truth = replace(camera, mask=np.hstack([camera.mask[:, 50:53], camera.mask[:, :-3]]))
+    report = check_camera(camera, [capture(truth)])
+    found = report.camera
+    assert report.mistakes == ["the mask lies 3 pixels further right than the camera file has it"]
+    assert np.corrcoef(found.mask[:, :3].ravel(), truth.mask[:, :3].ravel())[0, 1] > 0.5
 
 
 def test_a_mosaic_that_starts_at_another_filter(cameras, capture):
@@ -70,7 +88,6 @@ def test_a_mosaic_that_starts_at_another_filter(cameras, capture):
     report = check_camera(cameras["mosaic"], [capture(truth)])
     assert report.mistakes == ["the mask lies 1 pixel further right than the camera file has it"]
     assert np.array_equal(report.camera.mask, truth.mask)
-    assert report.camera.sensor.bad_pixels is None
 
 
 @pytest.mark.parametrize(("name", "direction"), [("cassi", "left"), ("array", "right")])
@@ -91,11 +108,13 @@ def test_a_step_that_the_frames_size_gives_away(cameras, capture):
     assert report.camera.shifts == camera.shifts
 
 
-def test_a_wrong_step_in_a_frame_cut_to_match(cameras, capture):
+@pytest.mark.parametrize("step", [1.5, 2.7])
+def test_a_wrong_step_in_a_frame_cut_to_match(cameras, capture, step):
     camera = cameras["cassi"]
-    frame = capture(Camera.cassi(camera.mask, 2.7, camera.wavelengths))[:, : camera.snapshot_shape[1]]
+    frame = np.pad(capture(Camera.cassi(camera.mask, step, camera.wavelengths)), ((0, 0), (0, 9)))
+    frame = frame[:, : camera.snapshot_shape[1]]
     report = check_camera(camera, [frame])
-    assert [numbers(mistake) for mistake in report.mistakes] == [pytest.approx([2.7, 2], abs=0.02)]
+    assert [numbers(mistake) for mistake in report.mistakes] == [pytest.approx([step, 2], abs=0.02)]
     assert report.camera.snapshot_shape == frame.shape
 
 

@@ -152,7 +152,8 @@ def test_a_saved_camera_loads_the_same(camera, tmp_path):
     assert sorted(written) == sorted(tmp_path.iterdir())
     loaded = Camera.load(written[0])
     np.testing.assert_equal(vars(loaded.sensor), vars(camera.sensor))
-    np.testing.assert_equal(vars(loaded) | {"sensor": None}, vars(camera) | {"sensor": None})
+    np.testing.assert_equal(vars(loaded) | {"sensor": camera.sensor, "files": ()}, vars(camera))
+    assert list(loaded.files) == written
 
 
 @pytest.mark.parametrize("name", ["rig.toml", "rig_mask.npz"])

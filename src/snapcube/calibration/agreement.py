@@ -36,8 +36,9 @@ class Agreement:
         telltale, self._contrast = _telltale(camera, self._patches)
         spectra = np.vstack([telltale, smooth_spectra(camera.bands, _SPECTRA)])
         self._patterns = orthonormal(flat(detail(self._patches.patterns(camera, spectra))))
-        likeness = self._patterns[:_CHOSEN, 0] @ self._patterns[:, 0].T
-        self._repeats = ((likeness > 0.9).sum(1) > 1).mean() > 0.25
+        marks = flat(self._patterns[:, :3])
+        likeness = marks[:_CHOSEN] @ marks.T
+        self._repeats = ((likeness > 0.9 * likeness.diagonal()[:, None]).sum(1) > 1).mean() > 0.25
 
     def __call__(self, snapshot: np.ndarray, weight: np.ndarray | None = None) -> Verdict:
         if len(self._patches) < _FEWEST:

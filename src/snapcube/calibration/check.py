@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from snapcube.calibration.agreement import Agreement
+from snapcube.calibration.edges import with_estimated_edges, wraps_round
 from snapcube.calibration.evidence import Evidence, surely_better
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
@@ -18,6 +19,8 @@ from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
 
 _PREFERENCE = 1.15  # a variant's vote must beat the plainer one's by this factor
+_TIGHT = Placement(0.1, 0.1, 0.2, 0.2, 0.2)
+_GRAVE = 0.55  # a correction that leaves only this much of the unexplained detail is never a small one
 _LEAST_EVIDENCE = 3  # the gain over chance, in nats summed over patches, that no search finds in noise
 
 
@@ -42,12 +45,13 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     developed = [camera.sensor.develop(np.asarray(frame)) for frame in frames]
     if len({snapshot.shape for snapshot, _ in developed}) > 1:
         raise SnapcubeError("the frames differ in size")
+    sensitivity, camera = camera.sensitivity, replace(camera, sensitivity=None)  # the fitted spectra take it in
     candidates = variants(camera, developed[0][0].shape)
     evidence = Evidence(candidates[0].camera, developed)
 
     variant, fit, best = _best_fit(evidence, candidates)
     shares = fit.shares(best)
-    if not surely_better(shares, fit.chance, 0.95, _LEAST_EVIDENCE):
+    if not surely_better(shares, fit.chance, 0.85, _LEAST_EVIDENCE):
         agreement = Agreement(candidates[0].camera)
         if not any(agreement(*frame).wrong for frame in developed):
             raise SnapcubeError(
@@ -56,29 +60,34 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
         absent = f"the frame does not show this mask, either way up or within {MAX_OFFSET} pixels of its place"
         return Report([*mistakes, absent], notes, None, 0.0)
 
-    tolerance = _tolerance(variant.camera, fit.is_smeared(best))
-    if 0 < abs(best.stretch) < tolerance.stretch:  # too little to give up a round step for
-        best = fit.refined(best._replace(stretch=0), ["down", "right", "turn", "growth"])
-    placement = fit.simplified(best)
+    tolerance = _tolerance(fit, best)
+    placement = fit.simplified(best, tolerance.stretch)
     given = Fit(evidence, MovableMask(candidates[0].camera))
     if not surely_better(fit.shares(placement), given.shares(Placement()), 0.99 if variant is candidates[0] else 0.9):
         variant, fit, placement = candidates[0], given, Placement()
     corrected = variant.camera
     if any(placement):
-        corrected = fit.mask.placed(placement, fitted_sampler(evidence, fit.mask, placement))
+        mask = MovableMask(variant.camera, wraps_round(variant.camera, placement, developed))
+        corrected = mask.placed(placement, fitted_sampler(evidence, mask, placement))
+        corrected = with_estimated_edges(corrected, mask.unknown_share(placement), developed)
     mistakes += variant.mistakes
     for fields, finding in misplacements(variant.camera, placement).items():
         serious = any(abs(getattr(placement, name)) > getattr(tolerance, name) for name in fields)
         (mistakes if serious else notes).append(finding)
     if abs(max(corrected.shifts) - max(camera.shifts)) > 1e-3:
         mistakes.append(wrong_step(camera, corrected))
-    return Report(mistakes, notes, corrected, fit.score(fit.shares(placement)))
+    return Report(mistakes, notes, replace(corrected, sensitivity=sensitivity), fit.score(fit.shares(placement)))
 
 
-def _tolerance(camera: Camera, smeared: bool) -> Placement:
+def _tolerance(fit: Fit, best: Placement) -> Placement:
     """The largest errors that are no mistake. A real prism blurs the mask, and most along the dispersion."""
+    camera = fit.mask.camera
+    if not camera.spread or fit.shows_separate_bands(best):
+        return _TIGHT
     step = max(mean_step(camera), 1)
-    return Placement(0.5, step, 2, 2, step) if smeared else Placement(0.1, 0.1, 0.2, 0.2, 0.2)
+    if surely_better(fit.shares(best), fit.smeared_shares(Placement()), _GRAVE):
+        return _TIGHT._replace(right=step / 2, stretch=step)
+    return Placement(0.5, step, 2, 2, step)
 
 
 def _best_fit(evidence: Evidence, candidates: list[Variant]) -> tuple[Variant, Fit, Placement]:

@@ -9,7 +9,7 @@ from snapcube.calibration.patches import Patches, Sampler, detail, flat, orthono
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
 
-_CANDIDATES, _CHOSEN, _FEWEST = 4096, 160, 8  # patches
+_CANDIDATES, _CHOSEN, _FEWEST = 4096, 120, 8  # patches
 _SPECTRA = 8
 _FLOOR = 1e-4  # of a patch's detail: no fit counts as better than this
 

@@ -1,6 +1,5 @@
 """Fitting a mask's placement to a small part of a pixel."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,8 +8,8 @@ import numpy as np
 from snapcube.calibration.evidence import Evidence, misfit, surely_better, unexplained
 from snapcube.calibration.placement import MovableMask, Placement, mean_step
 
-_ROUNDS = 12
-_PROBE, _SETTLED = 0.02, 0.003  # pixels
+_ROUNDS = 8
+_PROBE, _SETTLED, _NEGLIGIBLE, _RIVALRY = 0.02, 0.005, 0.03, 2.5  # pixels
 
 
 class Fit:
@@ -29,26 +28,51 @@ class Fit:
         return max(1 - shares.mean() / self.chance.mean(), 0.0)
 
     def best(self, start: Placement) -> Placement:
-        """The best placement near `start`, with every field free."""
+        """The best placement near `start`.
+
+        A smear that ends short of the first or last band shows only that the scene has no light there.
+        """
+        found = self._best_of_all(start)
+        slack = mean_step(self.mask.camera)
+        inside = found.stretch < -slack and -slack < found.right < slack - found.stretch
+        return (
+            self._unstretched(found._replace(right=0, stretch=0))
+            if inside and not self.shows_separate_bands(found)
+            else found
+        )
+
+    def _unstretched(self, start: Placement) -> Placement:
+        return self.refined(self._least(_along(start)), ["down", "right", "turn", "growth"])
+
+    def _best_of_all(self, start: Placement) -> Placement:
         free = [name for name in Placement._fields if self.mask.camera.spread or name != "stretch"]
         found = self.refined(start, free)
         if not self.mask.camera.spread:
             return found
-        # Along the dispersion, offsets of 0.2 and -0.2 print nearly the same pattern.
-        twins = [found._replace(right=2 * whole(found.right) - found.right) for whole in (math.floor, math.ceil)]
-        twin = self._least([found, *twins])
-        return found if twin == found else self.refined(twin, free)
+        # Along the dispersion, many offsets print nearly the same pattern, and so does a slight stretch.
+        rival = self._least(_along(found if abs(found.stretch) > _RIVALRY else found._replace(stretch=0)))
+        if np.abs(np.subtract(rival, found)).max() < 0.15:
+            return found
+        return self._least([found, self.refined(rival, free)])
 
-    def is_smeared(self, placement: Placement) -> bool:
-        """Whether the frames fit as well with each band spread over its step, as behind a real prism."""
-        camera = placement.stretched(self.mask.camera)
-        if not camera.spread:
-            return False
-        left, right = (
-            self.mask.sampler(_moved(placement, {"right": side * mean_step(camera)})) for side in (-0.25, 0.25)
-        )
-        smeared = self.evidence.patterns(camera, lambda rows, columns: left(rows, columns) + right(rows, columns))
-        return not surely_better(self.shares(placement), unexplained(self.evidence.residuals(smeared)), 0.97)
+    def shows_separate_bands(self, best: Placement) -> bool:
+        """Whether the frames hold distinct copies of the mask, as simulated ones do, and not a real prism's smear."""
+        sharp, smeared = self.shares(best), self.smeared_shares(best)
+        return (smeared - sharp).mean() > 0.03 and surely_better(sharp, smeared, 0.97)
+
+    def smeared_shares(self, near: Placement) -> np.ndarray:
+        """The best `shares` close to a placement, with each band spread over its step as behind a real prism."""
+        quarter = mean_step(self.mask.camera) / 4
+        if abs(near.stretch) < 4 * quarter:
+            near = near._replace(right=near.right + near.stretch / 2, stretch=0)
+
+        def shares(right: float) -> np.ndarray:
+            one, other = (self.mask.sampler(near._replace(right=right + side)) for side in (-quarter, quarter))
+            camera = near.stretched(self.mask.camera)
+            patterns = self.evidence.patterns(camera, lambda rows, columns: one(rows, columns) + other(rows, columns))
+            return unexplained(self.evidence.residuals(patterns))
+
+        return min(map(shares, {near.right, np.floor(near.right) + quarter, np.ceil(near.right) - quarter}), key=misfit)
 
     def refined(self, start: Placement, free: Sequence[str]) -> Placement:
         """The best placement near `start`, by Gauss-Newton steps on the `free` fields."""
@@ -57,18 +81,28 @@ class Fit:
             probes = (self.residuals(_moved(start, {name: _PROBE})) for name in free)
             slopes = np.stack([((probe - here) * weights).ravel() / _PROBE for probe in probes])
             step = -np.linalg.lstsq(slopes @ slopes.T, slopes @ (here * weights).ravel(), rcond=1e-6)[0].clip(-0.4, 0.4)
-            tries = [_moved(start, dict(zip(free, step * length, strict=True))) for length in (0.3, 1, 2)]
+            tries = [_moved(start, dict(zip(free, step * length, strict=True))) for length in (0.4, 1, 2)]
             start, last = self._least([start, *tries]), start
             if np.abs(np.subtract(start, last)).max() < _SETTLED:
                 break
         return start
 
-    def simplified(self, best: Placement) -> Placement:
-        """The plainest placement that is as good: 0 wherever that will do, and else whole pixels if they will."""
+    def simplified(self, best: Placement, least_stretch: float) -> Placement:
+        """The plainest placement that is as good: 0 wherever that will do, and else a round number if one will."""
+        if abs(best.stretch) < 0.1:
+            best = best._replace(stretch=0)
+        else:  # it changes the cube's width, so it must earn its place
+            rival = self._unstretched(best._replace(right=best.right + best.stretch / 2, stretch=0))
+            if abs(best.stretch) < least_stretch or not surely_better(self.shares(best), self.shares(rival), 0.97):
+                best = rival
         for name in reversed(Placement._fields):
-            for value in (0,) if name in ("turn", "growth") else (0, round(getattr(best, name))):
-                plainer = best._replace(**{name: value})
-                if not surely_better(self.shares(best), self.shares(plainer), 0.995):
+            value = getattr(best, name)
+            halves = (-0.5, 0.5) if name == "right" and self.mask.camera.spread and abs(value) > 1 else ()
+            for rounder in (0, *halves, *(() if name in ("turn", "growth") else (round(value),))):
+                plainer = best._replace(**{name: rounder})
+                if abs(value - rounder) < _NEGLIGIBLE or not surely_better(
+                    self.shares(best), self.shares(plainer), 0.995
+                ):
                     best = plainer
                     break
         free = [name for name, value in best._asdict().items() if value % 1]
@@ -79,6 +113,12 @@ class Fit:
 
     def _patterns(self, placement: Placement) -> np.ndarray:
         return self.evidence.patterns(placement.stretched(self.mask.camera), self.mask.sampler(placement))
+
+
+def _along(placement: Placement) -> list[Placement]:
+    """The placement and its neighbours along the dispersion."""
+    offsets = round(placement.right) + np.arange(-_RIVALRY, _RIVALRY + 0.1, 0.25)
+    return [placement, *(placement._replace(right=right) for right in offsets.tolist())]
 
 
 def _moved(placement: Placement, changes: dict[str, float]) -> Placement:

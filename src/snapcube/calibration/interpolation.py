@@ -38,7 +38,8 @@ def fitted_sampler(evidence: Evidence, mask: MovableMask, placement: Placement) 
         unexplained(evidence.residuals(evidence.patterns(camera, sampler)))
         for sampler in (sample, mask.sampler(placement))
     )
-    return sample if surely_better(fitted, usual) else None
+    # Along a dispersion the weights can also mimic the scene's colours, which gains a little and does harm.
+    return sample if surely_better(fitted, usual, 0.9 if camera.spread else 0.98) else None
 
 
 def _filtered(array: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:

@@ -7,13 +7,10 @@ import numpy as np
 
 from snapcube.calibration.patches import Sampler
 from snapcube.camera import Camera
-from snapcube.camera.camera import as_batch
 from snapcube.camera.masks import repeating_cell
 from snapcube.files.stored import check_size
-from snapcube.physics.optics import Optics
 
 _STRIP = 64  # rows resampled at once
-_UNKNOWN_SHARE = 0.15  # a frame's pixel is not trusted if more of its light comes through unknown mask
 
 
 class Placement(NamedTuple):
@@ -48,17 +45,15 @@ def mean_step(camera: Camera) -> float:
 
 
 class MovableMask:
-    """A camera's mask, continued past its edges so that it can be read anywhere."""
+    """A camera's mask, continued past its edges: by repeating it if it is a mosaic or `wraps`, else by its mean."""
 
-    def __init__(self, camera: Camera) -> None:
+    def __init__(self, camera: Camera, wraps: bool = False) -> None:
         self.camera = camera
         self._mask = camera.turned(camera.mask)
-        self._cell = repeating_cell(self._mask)
-
-    def entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if self._cell is not None:
-            return self._cell[rows % self._cell.shape[0], columns % self._cell.shape[1]]
-        return self._mask[rows.clip(0, self._mask.shape[0] - 1), columns.clip(0, self._mask.shape[1] - 1)]
+        cell = repeating_cell(self._mask)
+        self._repeats = wraps or cell is not None
+        self._cell = self._mask if cell is None else cell
+        self._mean = camera.transmission(self._mask[:256, :256]).mean((0, 1))
 
     def sampler(self, placement: Placement) -> Sampler:
         """Transmissions once the mask has moved. A pixel averages the parts of the mask that cover it."""
@@ -66,8 +61,7 @@ class MovableMask:
         def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
             down, right = placement.moves(self.camera, rows, columns)
             return sum(  # type: ignore[return-value]
-                self.camera.transmission(self.entries(rows - whole_down, columns - whole_right))
-                * (row_share * column_share)[..., None]
+                self._at(rows - whole_down, columns - whole_right) * (row_share * column_share)[..., None]
                 for whole_down, row_share in _straddled(down)
                 for whole_right, column_share in _straddled(right)
             )
@@ -75,30 +69,47 @@ class MovableMask:
         return sample
 
     def placed(self, placement: Placement, sample: Sampler | None = None) -> Camera:
-        """The camera with its mask moved, for frames of the same size. `sample` replaces the usual interpolation.
-
-        Nobody knows the mask that moves in from beyond the edge, so the pixels behind it are marked bad.
-        """
-        camera = self.camera
-        stretched = placement.stretched(camera)
-        height, width = self._mask.shape[:2]
-        rows, columns = np.arange(height)[:, None], np.arange(width + camera.spread - stretched.spread)
+        """The camera with its mask moved, for frames of the same size. `sample` replaces the usual interpolation."""
+        camera, (rows, columns) = placement.stretched(self.camera), self._pixels(placement)
         down, right = placement.moves(camera, rows, columns)
-        if not ((down % 1).any() or (right % 1).any()):
-            mask, filters = self.entries(rows - down.astype(int), columns - right.astype(int)), camera.filters
-        else:
-            check_size(camera.cube_shape)
-            sample = sample or self.sampler(placement)
-            mask = np.concatenate([sample(rows[top : top + _STRIP], columns) for top in range(0, height, _STRIP)])
-            mask, filters = mask.clip(0, 2), None
-            stretched = replace(stretched, sensitivity=None)  # it is now part of the mask
-        unknown = np.maximum(_beyond(rows - down, height), _beyond(columns - right, width))
-        if self._cell is not None or not unknown.any():
-            return replace(stretched, mask=camera.unturned(mask), filters=filters)
-        if camera.kind == "cassi":
-            mask[unknown == 1] = mask.mean((0, 1))
-        moved = replace(stretched, mask=camera.unturned(mask), filters=filters)
-        return _distrusting(moved, unknown)
+        if camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
+            return self._renumbered(rows - int(down), columns - int(right))
+        check_size(camera.cube_shape)
+        sample = sample or self.sampler(placement)
+        mask = np.concatenate([sample(rows[top : top + _STRIP], columns) for top in range(0, len(rows), _STRIP)])
+        return replace(camera, mask=camera.unturned(mask.clip(0, 2)), filters=None)
+
+    def unknown_share(self, placement: Placement) -> np.ndarray:
+        """How much of each pixel of the placed, turned mask comes from beyond the edges."""
+        rows, columns = self._pixels(placement)
+        down, right = placement.moves(self.camera, rows, columns)
+        return self._unknown(rows - down, columns - right)
+
+    def _pixels(self, placement: Placement) -> tuple[np.ndarray, np.ndarray]:
+        height, width = self._mask.shape[:2]
+        return np.arange(height)[:, None], np.arange(
+            width + self.camera.spread - placement.stretched(self.camera).spread
+        )
+
+    def _entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self._cell[rows % self._cell.shape[0], columns % self._cell.shape[1]]
+
+    def _unknown(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        beyond = np.maximum(_beyond(rows, self._mask.shape[0]), _beyond(columns, self._mask.shape[1]))
+        return beyond * (not self._repeats)
+
+    def _at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        values = self.camera.transmission(self._entries(rows, columns))
+        values[self._unknown(rows, columns) > 0] = self._mean
+        return values
+
+    def _renumbered(self, rows: np.ndarray, columns: np.ndarray) -> Camera:
+        """A move by whole pixels keeps a table of filters, and adds their mean to it for where the mask is unknown."""
+        filters, unknown = np.asarray(self.camera.filters), self._unknown(rows, columns) > 0
+        numbers = np.where(unknown, np.int32(len(filters)), self._entries(rows, columns))
+        return replace(
+            self.camera, mask=numbers, filters=np.vstack([filters, self._mean]) if unknown.any() else filters
+        )
 
 
 def _straddled(move: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -110,14 +121,3 @@ def _straddled(move: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 def _beyond(positions: np.ndarray, length: int) -> np.ndarray:
     """How much of a pixel at each position lies outside the mask."""
     return np.maximum(-positions, positions - (length - 1)).clip(0, 1)
-
-
-def _distrusting(camera: Camera, unknown: np.ndarray) -> Camera:
-    """The camera with more bad pixels: those lit largely through unknown parts of its turned mask."""
-    shifts = camera.shifts if camera.spread else (0.0,)
-    planes = as_batch(unknown).expand(-1, len(shifts), -1, -1)
-    share = Optics(planes, shifts).disperse(planes)[0, 0].numpy() / len(shifts)
-    bad, sensor = camera.unturned(share > _UNKNOWN_SHARE), camera.sensor
-    if sensor.bad_pixels is not None:
-        bad = bad | sensor.cut(sensor.bad_pixels, "the map of bad pixels")
-    return replace(camera, sensor=replace(sensor, bad_pixels=bad)) if bad.any() else camera

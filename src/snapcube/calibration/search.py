@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.calibration.evidence import Evidence
-from snapcube.calibration.patches import SIDE, detail, flat, orthonormal
+from snapcube.calibration.patches import SIDE, Patches, detail, flat, orthonormal
 from snapcube.calibration.placement import MovableMask, Placement
 
 MAX_OFFSET = 9  # pixels
@@ -45,7 +45,7 @@ def locate_bands(evidence: Evidence, mask: MovableMask, placement: Placement) ->
     shifts = np.array(camera.shifts)
     stretches = np.arange(-int(min(MAX_STRETCH, 0.6 * shifts.max())), min(MAX_STRETCH, shifts.max()) + 0.1, 0.5)
     lags = np.arange(-MAX_OFFSET, camera.spread + MAX_OFFSET + stretches.max() + 1)
-    ahead = type(patches)(patches.tops, patches.lefts + MAX_OFFSET)
+    ahead = Patches(patches.tops, patches.lefts + MAX_OFFSET)
     strips = ahead.mask_behind(camera, len(lags) - 1, mask.sampler(placement._replace(right=0))).mean(3)
     copies = sliding_window_view(detail(strips), SIDE - 2, 2)[:, :, ::-1].swapaxes(1, 2)
     copies = (flat(copies) * evidence.trusted[:, None]).swapaxes(0, 1).reshape(len(lags), -1)

@@ -12,7 +12,7 @@ from snapcube.camera.settings import Settings, plain, read_settings
 from snapcube.camera.spectra import nanometres, read_filters, read_numbers, read_per_band, read_wavelengths
 from snapcube.camera.validation import KINDS, band_count, checked_array, filter_map
 from snapcube.errors import SnapcubeError
-from snapcube.files import read_frame, read_mask
+from snapcube.files import read_frame, read_mask, split_key
 from snapcube.files.stored import naming
 from snapcube.physics.noise import Noise
 
@@ -23,7 +23,7 @@ def read_camera(path: str | Path) -> Camera:
     """The camera that a TOML file describes. The files that it names are relative to it."""
     path = Path(path)
     with naming(path):
-        return _CameraFile(read_settings(path), path.parent).camera()
+        return _CameraFile(read_settings(path), path).camera()
 
 
 def tabled_array(
@@ -38,7 +38,7 @@ def tabled_array(
 @dataclass(frozen=True)
 class _CameraFile:
     settings: Settings
-    folder: Path
+    path: Path
 
     def camera(self) -> Camera:
         kind, bands = plain(self.settings["kind"], "-"), self.settings.get("bands")
@@ -57,7 +57,13 @@ class _CameraFile:
             sensitivity=self.per_band("sensitivity", camera.wavelengths),
             noise=Noise(**self.settings["noise"]) if "noise" in self.settings else None,
             sensor=self.sensor(),
+            files=self.files(),
         )
+
+    def files(self) -> tuple[Path, ...]:
+        values = self.settings | self.settings.get("sensor", {})
+        names = [name for key, name in values.items() if isinstance(name, str) and key not in ("kind", "direction")]
+        return self.path, *(split_key(self.path.parent / name)[0] for name in names)
 
     def cassi(self, wavelengths: np.ndarray | None, bands: int | None) -> Camera:
         mask, size, shifts = self.mask(bands), self.size(), self.per_band("shifts", wavelengths)
@@ -75,10 +81,10 @@ class _CameraFile:
             layout = np.arange(rows * columns).reshape(rows, columns)
             return tabled_array(layout, cell.mask.reshape(-1, bands), wavelengths, size)
         if isinstance(source, str):
-            source, wavelengths = read_filters(self.folder / source, wavelengths, bands)
+            source, wavelengths = read_filters(self.path.parent / source, wavelengths, bands)
         filters = self.scaled("the table of filters", checked_array("filters", source, (2,)))
         layout = self.settings["mask"]
-        layout = read_numbers(self.folder / layout).values if isinstance(layout, str) else layout
+        layout = read_numbers(self.path.parent / layout).values if isinstance(layout, str) else layout
         return tabled_array(
             checked_array("with a table of filters, the mask", layout, (2,)), filters, wavelengths, size
         )
@@ -86,7 +92,7 @@ class _CameraFile:
     def mask(self, bands: int | None) -> np.ndarray:
         source = self.settings["mask"]
         if isinstance(source, str):
-            return self.scaled(source, read_mask(self.folder / source, bands))
+            return self.scaled(source, read_mask(self.path.parent / source, bands))
         return self.scaled("the mask", checked_array("the mask", source, (2, 3)))
 
     def scaled(self, name: str, values: np.ndarray) -> np.ndarray:
@@ -101,16 +107,16 @@ class _CameraFile:
     def wavelengths(self) -> np.ndarray | None:
         source = self.settings.get("wavelengths")
         if isinstance(source, str):
-            return read_wavelengths(self.folder / source)
+            return read_wavelengths(self.path.parent / source)
         return None if source is None else nanometres(checked_array("wavelengths", source, (1,), float))
 
     def per_band(self, key: str, wavelengths: np.ndarray | None) -> np.ndarray | None:
         source = self.settings.get(key)
-        return read_per_band(self.folder / source, wavelengths) if isinstance(source, str) else source
+        return read_per_band(self.path.parent / source, wavelengths) if isinstance(source, str) else source
 
     def sensor(self) -> Sensor:
         fields = dict(self.settings.get("sensor", {}))
         for key, read in (("dark", read_mean_frame), ("bad_pixels", read_frame)):
             if isinstance(fields.get(key), str):
-                fields[key] = read(self.folder / fields[key])
+                fields[key] = read(self.path.parent / fields[key])
         return Sensor(**fields)
