@@ -5,8 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from snapcube.physics.maps import mix
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, mix, smooth_basis
+from snapcube.physics.subspace import SubspaceOptics, smooth_basis
 
 
 class FilterArrayMeter:

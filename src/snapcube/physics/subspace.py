@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from snapcube.physics.maps import BLOCK, block_kernel, blocks, dot, mix, pixels
 from snapcube.physics.optics import Optics
 
-BLOCK = 8  # columns handled at once along the dispersion
 _GRID = np.linspace(0, 1, 64)
 
 
@@ -43,11 +43,6 @@ def _eigenfunction_weights() -> np.ndarray:
     return (vectors * np.sign(vectors[0]) / values)[:, ::-1]
 
 
-def mix(matrix: Tensor, maps: Tensor) -> Tensor:
-    """Apply an outputs x inputs matrix to the channels of every pixel."""
-    return (maps.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
-
-
 def streaks(optics: Optics, basis: Tensor) -> Tensor:
     """K x (spread + 1): the streak that a point of each basis spectrum leaves on the sensor."""
     return optics.disperse(basis.T[:, :, None, None])[:, 0, 0]
@@ -67,16 +62,18 @@ class SubspaceOptics:
         if not optics.spread:
             self.response = mix(basis.T, optics.mask.expand(-1, optics.bands, -1, -1))
         elif optics.mask.shape[1] == 1:
-            self.kernel = _block_toeplitz(streaks(optics, basis))
+            self.kernel = block_kernel(streaks(optics, basis)[:, None])
+            # Repeated for each coefficient, because a product of equal shapes is three times quicker.
+            self.mask = optics.mask.expand(-1, basis.shape[1], -1, -1).contiguous(memory_format=torch.channels_last)
             self.transposed = self.kernel.transpose(0, 1).flip(3).contiguous(memory_format=torch.channels_last)
 
     def forward(self, coefficients: Tensor) -> Tensor:
         if self.response is not None:
-            return (self.response * coefficients).sum(1, keepdim=True)
+            return dot(self.response, coefficients)
         if self.kernel is None:
             return self.optics.forward(mix(self.basis, coefficients))
-        blocks = _blocks(coefficients * self.optics.mask)
-        frame = _pixels(F.conv2d(blocks, self.transposed, padding=(0, self.kernel.shape[3] - 1)))
+        masked = blocks(coefficients * self.mask)
+        frame = pixels(F.conv2d(masked, self.transposed, padding=(0, self.kernel.shape[3] - 1)))
         return frame[..., : coefficients.shape[3] + self.optics.spread]
 
     def adjoint(self, frame: Tensor) -> Tensor:
@@ -84,26 +81,5 @@ class SubspaceOptics:
             return self.response * frame
         if self.kernel is None:
             return mix(self.basis.T, self.optics.adjoint(frame))
-        blocks = _blocks(F.pad(frame, (0, -self.optics.spread % BLOCK)))
-        return _pixels(F.conv2d(blocks, self.kernel))[..., : self.optics.mask.shape[3]] * self.optics.mask
-
-
-def _block_toeplitz(streaks: Tensor) -> Tensor:
-    """The adjoint's convolution, for rows cut into blocks. One channel in and out would leave vector units idle."""
-    size, length = streaks.shape
-    padding = BLOCK - 1 + -(length - 1) % BLOCK
-    kernel = torch.stack([F.pad(streaks, (column, padding - column)) for column in range(BLOCK)])
-    return kernel.view(BLOCK * size, 1, -1, BLOCK).permute(0, 3, 1, 2)
-
-
-def _blocks(maps: Tensor) -> Tensor:
-    """Fold BLOCK columns into the channels. In channels-last memory this moves nothing."""
-    if missing := -maps.shape[3] % BLOCK:
-        maps = F.pad(maps, (0, missing))
-    batch, channels, rows, _ = maps.shape
-    return maps.permute(0, 2, 3, 1).reshape(batch, rows, -1, BLOCK * channels).permute(0, 3, 1, 2)
-
-
-def _pixels(blocks: Tensor) -> Tensor:
-    batch, channels, rows, _ = blocks.shape
-    return blocks.permute(0, 2, 3, 1).reshape(batch, rows, -1, channels // BLOCK).permute(0, 3, 1, 2)
+        padded = blocks(F.pad(frame, (0, -self.optics.spread % BLOCK)))
+        return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]].mul_(self.mask)

@@ -1,4 +1,4 @@
-"""Undoing the prism's blur, so that a back-projected residual holds fine detail as well as coarse."""
+"""Inverses of `A A^T`, with which a step along the back-projected residual fits the frame at once."""
 
 import torch
 import torch.nn.functional as F
@@ -6,6 +6,18 @@ from torch import Tensor
 
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import streaks
+
+_FILLING_ROUNDS = 3
+
+
+class PixelWhitener:
+    """`(A A^T + floor)^-1` where that is diagonal, as for a filter array."""
+
+    def __init__(self, gram: Tensor) -> None:
+        self.gram = gram
+
+    def __call__(self, residual: Tensor, floor: Tensor | float, weight: Tensor | None = None) -> Tensor:
+        return (residual if weight is None else residual * weight) / (self.gram + floor)
 
 
 class RowWhitener:
@@ -24,11 +36,16 @@ class RowWhitener:
         response = 1 / (self.power + floor)
         if weight is None:
             return self._filter(residual, response)
-        # A hole would ring like a spike. Fill it from its row, then with the value that rings least.
-        filled = fill_along_rows(residual, weight)
-        for _ in range(2):
-            filled = filled - (1 - weight) * self._filter(filled, response) / response.max()
-        return self._filter(filled, response) * weight
+        # A hole would ring like a spike. Conjugate gradients find, for each row, the filling that rings least.
+        whitened = self._filter(fill_along_rows(residual, weight), response)
+        direction, before = torch.zeros_like(whitened), torch.ones_like(whitened[..., :1])
+        for _ in range(_FILLING_ROUNDS):
+            ringing = whitened * (1 - weight)
+            energy = ringing.detach().square().sum(3, keepdim=True)
+            direction, before = ringing + direction * (energy / before), energy + 1e-12
+            effect = self._filter(direction, response)
+            whitened = whitened - effect * (energy / ((direction * effect).detach().sum(3, keepdim=True) + 1e-12))
+        return whitened * weight
 
     def _filter(self, frame: Tensor, response: Tensor) -> Tensor:
         return torch.fft.irfft(torch.fft.rfft(frame, self.length) * response, self.length)[..., : frame.shape[3]]

@@ -18,3 +18,11 @@ def pick_device(name: str) -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise SnapcubeError(f"there is no device {name}: PyTorch finds {torch.cuda.device_count()} CUDA devices")
     return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from giving a tile's working memory back after each layer, and paying for every page again.
+
+    It keeps up to twice the largest block under 32 MiB that was ever freed (mallopt(3), M_MMAP_THRESHOLD).
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

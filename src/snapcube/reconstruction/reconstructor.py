@@ -13,7 +13,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.methods.networks.network import Network, fastest_precision
 from snapcube.methods.networks.weights import Weights
 from snapcube.reconstruction.choice import choose
-from snapcube.reconstruction.devices import pick_device
+from snapcube.reconstruction.devices import keep_freed_memory, pick_device
 from snapcube.reconstruction.pipeline import Pipeline
 
 
@@ -40,6 +40,7 @@ class Reconstructor:
         self.method, engine, self.reason = choose(camera, method, weights)
         if isinstance(engine, Network):
             engine.to(self.device).precision = fastest_precision(self.device)
+        keep_freed_memory()
         with torch.inference_mode():
             self.pipeline = Pipeline(camera, engine, self.device)
         self._judge = Agreement(camera) if check else None
@@ -58,7 +59,11 @@ class Reconstructor:
             as_batch(camera.turned(frame)), None if weight is None else as_batch(camera.turned(weight))
         )
         self.noise = float(measurement.noise)
-        cube = torch.empty(pipeline.shape)
-        for tile, part in pipeline.parts(measurement.to(self.device)):
-            cube[tile.rows.kept, tile.columns.kept] = part
+        parts = pipeline.parts(measurement.to(self.device))
+        if len(pipeline.tiles) == 1:
+            cube = next(parts)[1].cpu().contiguous()
+        else:
+            cube = torch.empty(pipeline.shape)
+            for tile, part in parts:
+                cube[tile.rows.kept, tile.columns.kept] = part
         return Cube(camera.unturned(cube.numpy()), camera.wavelengths)

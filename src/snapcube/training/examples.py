@@ -124,7 +124,7 @@ def _defocus(frame: Tensor, rng: Generator) -> Tensor:
     """What the model leaves out of a real CASSI rig: light between the bands, a soft lens, a mask slightly off."""
     taps = np.arange(-2, 3)
     down, across = (
-        np.exp(-0.5 * ((taps - rng.normal(0, 0.12)) / rng.uniform(*width)) ** 2) for width in ((0.3, 0.8), (0.6, 1.1))
+        np.exp(-0.5 * ((taps - rng.normal(0, 0.12)) / rng.uniform(*width)) ** 2) for width in ((0.3, 1.0), (0.6, 1.2))
     )
     kernel = torch.from_numpy(np.outer(down, across) / down.sum() / across.sum()).to(frame)
     return F.conv2d(F.pad(frame, (2, 2, 2, 2), mode="replicate"), kernel[None, None])

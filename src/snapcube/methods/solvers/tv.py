@@ -8,68 +8,79 @@ import torch
 from torch import Tensor
 
 from snapcube.methods.solvers.differences import DualField
+from snapcube.physics.maps import mix, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, mix, smooth_basis
-from snapcube.physics.whitening import RowWhitener, fill_along_rows
+from snapcube.physics.subspace import SubspaceOptics, smooth_basis
+from snapcube.physics.whitening import PixelWhitener, RowWhitener, fill_along_rows
+
+
+class Tuning(NamedTuple):
+    """The size expected of coefficient k is `k ** -decay`, but `brightness` for the first."""
+
+    brightness: float
+    decay: float
+    first_step: float  # long steps fill in colour, and short ones settle detail
+    last_step: float
+
+
+_FILTER_ARRAY = Tuning(brightness=0.35, decay=0.9, first_step=1.5, last_step=0.015)
+_CASSI = Tuning(brightness=1, decay=1.4, first_step=0.7, last_step=0.07)
 
 
 class TVRig(NamedTuple):
     basis: Tensor  # bands x K, each spectrum scaled by the size expected of it
     gain: Tensor  # what the optics were divided by
     optics: SubspaceOptics
+    tuning: Tuning
     coverage: Tensor  # the frame of a flat scene
-    whitener: RowWhitener | None  # for CASSI
+    whitener: RowWhitener | PixelWhitener
 
 
 @dataclass
 class SubspaceTV:
     """Minimises `TV(c) + |frame - A B c|^2 / (2 slack)` by primal-dual steps (Chambolle and Pock, 2011).
 
-    The slack grows with the noise. The frame's dual variable steps in the metric of `(A B B^T A^T)^-1`.
+    The slack grows with the noise. Each round fits the frame exactly for a filter array, and for CASSI takes one
+    whitened step from the last round's fit.
     """
 
     rounds: int = 300
     size: int = 8
-    decay: float = 1.0
-    step: float = 0.03
-    tolerance: float = 30.0
+    tolerance: float = 30.0  # the slack, in noise variances
     margin, tile_pixels, cached_pixels = 24, 2**17, 2**21
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> TVRig:
         device, gain = optics.mask.device, sample.mask.mean() * optics.bands
-        deviations = torch.arange(1, self.size + 1, device=device) ** -self.decay
-        basis = smooth_basis(positions, self.size).to(device) * deviations
+        tuning = _CASSI if optics.spread else _FILTER_ARRAY
+        deviations = torch.arange(1.0, self.size + 1, device=device) ** -tuning.decay
+        deviations[0] = tuning.brightness
+        basis = smooth_basis(positions, self.size).to(device) * deviations / deviations.max()
         projection = SubspaceOptics(optics, basis / gain)
         coverage = optics.disperse(optics.mask.expand(-1, optics.bands, -1, -1)) / gain
-        whitener = (
-            RowWhitener(optics, basis * (optics.mask.max() / gain), torch.ones_like(deviations))
-            if optics.spread
-            else None
-        )
-        return TVRig(basis, gain, projection, coverage, whitener)
+        whitener: RowWhitener | PixelWhitener
+        if optics.spread:
+            whitener = RowWhitener(optics, basis * (optics.mask.max() / gain), torch.ones_like(deviations))
+        else:
+            whitener = PixelWhitener(projection.forward(projection.adjoint(torch.ones_like(coverage))))
+        return TVRig(basis, gain, projection, tuning, coverage, whitener)
 
     def __call__(self, rig: TVRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
-        frame, optics, whitener = frame / exposure, rig.optics, rig.whitener
-        slack = self.tolerance * (noise / exposure) ** 2
-        frame_step, field_step = 0.45 / self.step, 0.45 / 8 / self.step
-        floor = frame_step * slack + 1e-3
-        if weight is not None:
-            frame = fill_along_rows(frame / (rig.coverage + 1e-6), weight) * rig.coverage
-        grey = optics.optics.windows(frame / (rig.coverage + 0.02)).mean(1, keepdim=True)
-        estimate = mix(torch.eye(self.size, 1, device=frame.device), grey)
-        if whitener is None:
-            pixel_steps = (1 if weight is None else weight) / (
-                optics.forward(optics.adjoint(torch.ones_like(frame))) + floor
-            )
-        field, pull, ahead = DualField(estimate, 1, joint=True), torch.zeros_like(frame), estimate
-        for _ in range(self.rounds):
-            residual = frame - optics.forward(ahead) - slack * pull
-            pull += frame_step * (residual * pixel_steps if whitener is None else whitener(residual, floor))
-            if whitener is not None and weight is not None:  # missing pixels are unknowns too
-                frame = frame - (1 - weight) * pull * (floor * self.step / 5)
-            field.ascend(ahead, field_step)
-            change = field.divergence().add_(optics.adjoint(pull))
-            ahead = estimate.add_(change, alpha=self.step).add(change, alpha=self.step)
+        frame, optics = frame / exposure, rig.optics
+        variance = self.tolerance * (noise / exposure) ** 2
+        grey = frame / (rig.coverage + 0.02)
+        grey = optics.optics.windows(grey if weight is None else fill_along_rows(grey, weight)).mean(1, keepdim=True)
+        estimate = with_channels(grey / rig.basis[0, 0], self.size)
+        field = DualField(estimate, rig.tuning.first_step, joint=True)
+        pull, correction, ahead = torch.zeros_like(frame), torch.zeros_like(estimate), estimate
+        for step in np.geomspace(rig.tuning.first_step, rig.tuning.last_step, self.rounds).tolist():
+            field.radius, slack = step, variance / step
+            field.ascend(ahead, 0.12)
+            smoothed = field.divergence().add_(estimate)
+            residual = frame - optics.forward(correction.add_(smoothed)) - slack * pull
+            pull += rig.whitener(residual, slack + 1e-3, weight)
+            correction = optics.adjoint(pull)
+            estimate, previous = smoothed.add_(correction), estimate
+            ahead = previous.lerp_(estimate, 2)
         return mix(rig.basis, estimate * (exposure / rig.gain))

@@ -2,7 +2,7 @@
 
 Each stage whitens the residual along the dispersion and steps along its back-projection, which fits the frame.
 It then correlates the residual's fine detail with the mask's, which tells which band the light came from.
-The CNN sees that correlation, and corrects the rest.
+The CNN sees that correlation, corrects the rest, and says where it is in doubt: the next step is longer there.
 """
 
 from typing import NamedTuple
@@ -12,20 +12,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, box, enlarge, noise_traits, shrink
+from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, noise_traits
+from snapcube.physics.maps import BLOCK, add_enlarged_, box, dot, join, mix, scaled, shrink, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import BLOCK, SubspaceOptics, mix, smooth_basis
+from snapcube.physics.subspace import SubspaceOptics, smooth_basis
 from snapcube.physics.whitening import RowWhitener
 
 
 class CassiRig(NamedTuple):
     basis: Tensor  # bands x K
-    deviations: Tensor  # K x 1 x 1: the size expected of each coefficient
+    deviations: Tensor  # the size expected of each coefficient
     gain: Tensor  # what the optics were divided by
     openness: Tensor  # the mean of the mask after that
     optics: SubspaceOptics
     contrast: SubspaceOptics  # with the mask less its local mean
+    texture: Tensor  # that mask, for the CNN
     grey: SubspaceOptics  # of the flat spectrum, with no mask
     coverage: Tensor  # the frame of a flat scene
     whitener: RowWhitener
@@ -35,18 +37,19 @@ class CassiRig(NamedTuple):
 class FastCassi(Unfolding[CassiRig]):
     def __init__(self, config: FastConfig) -> None:
         size = config.coefficients
-        super().__init__(config, inputs=2 * size, outputs=size)
+        super().__init__(config, inputs=2 * size + 2, outputs=size + 1)
         # One more set than stages, for the closing step.
         self.dials = Dials(
             7,
             config.stages + 1,
-            gains=2 * size,
+            gains=2 * size + 2,
             bias=config.fine,
             fit=size,
             step=size,
             wide_step=size,
             floor=2,
             momentum=1,
+            tint=1,
         )
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
@@ -69,11 +72,12 @@ class FastCassi(Unfolding[CassiRig]):
         grey = SubspaceOptics(Optics(torch.ones_like(padded.mask[:1, :1]), shifts), averaging[:, :1])
         return CassiRig(
             basis,
-            deviations[:, None, None],
+            deviations,
             level * optics.bands,
             sampled.mean(),
             SubspaceOptics(padded, averaging),
             SubspaceOptics(contrast, averaging * deviations),
+            0.1 * contrast.mask.mean(1, keepdim=True),
             grey,
             grey.forward(padded.mask.mean(1, keepdim=True)),
             RowWhitener(padded, averaging, deviations.square()),
@@ -91,29 +95,34 @@ class FastCassi(Unfolding[CassiRig]):
 
         trust = torch.ones_like(frame) if weight is None else weight
         grey = rig.grey.adjoint(frame * trust / (rig.coverage + 0.02)) / (rig.grey.adjoint(trust) + 0.02)
-        estimate = F.pad(grey.permute(0, 2, 3, 1), (0, rig.basis.shape[1] - 1)).permute(0, 3, 1, 2)
-        hidden, whitened = None, torch.zeros_like(frame)
+        estimate, hidden = with_channels(grey, rig.basis.shape[1]), None
+        whitened, doubt = torch.zeros_like(frame), torch.ones_like(grey)
         for stage, dials in zip([*self.stages, None], all_dials, strict=True):
             quiet, noisy = (2 * dials["floor"]).exp()
             residual = frame - rig.optics.forward(estimate)
-            whitened = (
-                rig.whitener(residual, 3e-4 * quiet + 30 * noisy * relative_noise**2, weight)
-                + dials["momentum"] * whitened
-            )
-            estimate = estimate + rig.optics.adjoint(whitened) * ((1 + dials["fit"])[:, None, None] * rig.deviations**2)
+            floor = 3e-4 * quiet + 30 * noisy * relative_noise**2
+            whitened = rig.whitener(residual, floor, weight).addcmul(whitened, dials["momentum"])
+            gradient = rig.optics.adjoint(whitened)
+            # Fine detail is mostly one of brightness, so part of the step keeps the pixel's colour.
+            inverse_norm = (dot(estimate, estimate) + 0.05).rsqrt()
+            brightening = dot(estimate, gradient) * inverse_norm
+            estimate = estimate * (1 + dials["tint"] * brightening * inverse_norm * doubt)
+            estimate.addcmul_(scaled(gradient, (1 + dials["fit"]) * rig.deviations**2), doubt)
             if stage is None:
                 break
             correlation = rig.contrast.adjoint(whitened - box(whitened, 5))
             near = shrink(correlation)
             wide = F.avg_pool2d(near, 5, stride=1, padding=2, count_include_pad=False)
-            step = near * (1.3 + dials["step"][:, None, None]) + wide * (1 + dials["wide_step"][:, None, None])
-            estimate = estimate + enlarge(step * rig.deviations)
-            gains = dials["gains"].exp() * torch.cat(
-                [torch.ones_like(dials["step"]), torch.full_like(dials["step"], 3)]
+            add_enlarged_(
+                estimate,
+                scaled(near, (1.3 + dials["step"]) * rig.deviations)
+                + scaled(wide, (1 + dials["wide_step"]) * rig.deviations),
             )
+            gains = dials["gains"].exp() * F.pad(torch.ones_like(dials["step"]), (0, len(dials["step"]) + 2), value=3)
             with self.autocast(frame):
-                change, hidden = stage([estimate, correlation], gains, 0.1 * dials["bias"], hidden)
-            estimate = estimate.add(change, alpha=0.3)
+                maps = join(estimate, correlation, brightening, rig.texture.expand_as(grey))
+                change, hidden = stage(maps, gains, 0.1 * dials["bias"], hidden)
+            estimate, doubt = estimate.add_(change[:, :-1]), 4 * (10 * change[:, -1:].contiguous() - 1.1).sigmoid()
         return mix(rig.basis, estimate[..., :rows, :columns] * (level / rig.gain))
 
 

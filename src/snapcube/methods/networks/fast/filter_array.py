@@ -12,10 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, box, enlarge, noise_traits, shrink
+from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, noise_traits
+from snapcube.physics.maps import add_enlarged_, box, correlate, dot, join, mix, shrink, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import mix, smooth_basis
+from snapcube.physics.subspace import smooth_basis
 
 
 class FilterRig(NamedTuple):
@@ -62,45 +63,45 @@ class FastFilterArray(Unfolding[FilterRig]):
             rig.whitening,
             _pad(frame) / (rig.flat * level),
             rig.response[:, :1].contiguous() * (1 if weight is None else _pad(weight)),
+            level,
             torch.cat([rig.traits, noise_traits((noise / exposure).mean())]),
         )
-        return mix(rig.basis, coefficients[..., : frame.shape[2], : frame.shape[3]] * level)
+        return mix(rig.basis, coefficients[..., : frame.shape[2], : frame.shape[3]])
 
     def compile_core(self) -> None:
         self.unfold = torch.compile(self.unfold, dynamic=False)  # type: ignore[method-assign]
 
     def unfold(
-        self, response: Tensor, whitened: Tensor, whitening: Tensor, frame: Tensor, trust: Tensor, traits: Tensor
+        self,
+        response: Tensor,
+        whitened: Tensor,
+        whitening: Tensor,
+        frame: Tensor,
+        trust: Tensor,
+        level: Tensor,
+        traits: Tensor,
     ) -> Tensor:
-        """From a frame of about 1 to coefficients. No shape here depends on the camera, so it compiles once."""
+        """From a frame divided by `level` to coefficients. No shape here depends on the camera."""
         grey = box(frame * trust, 3) / (box(trust, 3) + 1e-3)
         scale = (box(box(grey.abs(), 5), 5) + 0.03).sqrt()  # evens out bright and dark regions
         frame = frame / scale
-        estimate = F.pad((grey / scale).permute(0, 2, 3, 1), (0, response.shape[1] - 1)).permute(0, 3, 1, 2)
-        is_brightness = torch.arange(response.shape[1], device=frame.device)[:, None, None] == 0
-        hidden = None
+        estimate, hidden = with_channels(grey / scale, response.shape[1]), None
         for stage, dials, high_pass in zip(self.stages, self.dials(traits), self.high_passes, strict=True):
-            residual = (frame - (response * estimate).sum(1, keepdim=True)) * trust
-            detail = _filter(residual, high_pass)
+            residual = (frame - dot(response, estimate)) * trust
+            detail = correlate(residual, high_pass)
             calm = (box(detail.detach().square(), 3) + 1e-4 * (3 * dials["floor"]).exp()).rsqrt() * trust
-            gradient = whitened * (detail * calm / (enlarge(shrink(calm)) + 1e-3))
+            gradient = whitened * (detail * calm / add_enlarged_(torch.full_like(calm, 1e-3), shrink(calm)))
             step = mix(whitening.T * (0.5 + dials["step"]), shrink(gradient))
-            gains = dials["gains"].exp() * torch.cat(
-                [torch.ones_like(dials["step"]), torch.full_like(dials["step"], 20)]
-            )
+            gradient[:, :1] = residual  # brightness needs no high-pass
+            gains = dials["gains"].exp() * F.pad(torch.ones_like(dials["step"]), (0, len(whitening)), value=20)
             with self.autocast(frame):
-                change, hidden = stage(
-                    [estimate, torch.where(is_brightness, residual, gradient)], gains, 0.1 * dials["bias"], hidden
-                )
-            # A change of brightness keeps the pixel's colour.
-            change = 0.3 * change
-            estimate = estimate * (1 + change[:, :1] / (estimate[:, :1].abs() + 0.3)) + change + enlarge(step)
-        residual = (frame - (response * estimate).sum(1, keepdim=True)) * trust
-        return (estimate + is_brightness * (residual * (2 + 4 * dials["fit"]).sigmoid())) * scale
-
-
-def _filter(frame: Tensor, kernel: Tensor) -> Tensor:
-    return F.conv2d(frame, kernel[None, None], padding=len(kernel) // 2)
+                change, hidden = stage(join(estimate, gradient), gains, 0.1 * dials["bias"], hidden)
+            growth = 1 + change[:, :1].contiguous() / (estimate[:, :1].contiguous().abs() + 0.3)
+            estimate = add_enlarged_(change.addcmul_(estimate, growth), step)  # brighter, in the pixel's own colour
+        estimate = estimate + with_channels(
+            (frame - dot(response, estimate)) * trust * (2 + 4 * dials["fit"]).sigmoid(), len(whitening)
+        )
+        return estimate * (scale * level)
 
 
 def _pad(maps: Tensor) -> Tensor:

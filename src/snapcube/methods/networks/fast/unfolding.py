@@ -51,14 +51,14 @@ class Stage(nn.Module):
         self.up = _layer(nn.ConvTranspose2d, coarse, fine, 2, gain=0.5)
         self.write = _layer(nn.ConvTranspose2d, fine, outputs, 2, gain=0.1)
 
-    def forward(self, maps: list[Tensor], gains: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
+    def forward(self, maps: Tensor, gains: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
         """`gains` scales each input channel, and `bias` shifts each hidden one."""
-        fine = F.conv2d(torch.cat(maps, 1), self.read.weight * gains[:, None, None], bias, stride=2)
+        fine = F.conv2d(maps, self.read.weight * gains[:, None, None], bias, stride=2)
         fine = self.fine(fine if hidden is None else fine.add_(hidden[0]))
         coarse = self.down(fine)
         coarse = self.coarse(coarse if hidden is None else coarse.add_(hidden[1]))
         fine = self.up(coarse).add_(fine)
-        return self.write(fine).float(), (fine, coarse)
+        return F.conv_transpose2d(fine, 0.3 * self.write.weight, stride=2).float(), (fine, coarse)
 
 
 class Residual(nn.Module):
@@ -92,26 +92,9 @@ def noise_traits(relative_noise: Tensor) -> Tensor:
     )
 
 
-def box(maps: Tensor, size: int) -> Tensor:
-    """The mean over a size x size window, with the edges repeated."""
-    rows, columns = maps.shape[2:]
-    padded = F.pad(maps, (size // 2,) * 4, mode="replicate")
-    summed = sum((padded[:, :, top : top + rows] for top in range(1, size)), padded[:, :, :rows])
-    return sum((summed[..., left : left + columns] for left in range(1, size)), summed[..., :columns]) / size**2
-
-
-def shrink(maps: Tensor) -> Tensor:
-    """Means over 12 x 12 pixels, at 1/4 resolution."""
-    return F.avg_pool2d(F.avg_pool2d(maps, 4), 3, stride=1, padding=1, count_include_pad=False)
-
-
-def enlarge(maps: Tensor) -> Tensor:
-    return F.interpolate(maps, scale_factor=4, mode="bilinear")
-
-
 def _layer(
     kind: type[nn.Conv2d | nn.ConvTranspose2d], inputs: int, outputs: int, size: int, gain: float = 1
-) -> nn.Module:
+) -> nn.Conv2d | nn.ConvTranspose2d:
     """A layer without bias. One of size 2 changes the resolution."""
     layer = kind(inputs, outputs, size, stride=2 if size == 2 else 1, padding=(size - 1) // 2, bias=False)
     layer.weight.data *= gain
