@@ -59,6 +59,13 @@ def test_offsets(cameras, capture, moved, name, direction, order):
 
 
 @pytest.mark.parametrize("name", ["cassi", "array"])
+def test_a_mask_that_was_resampled_is_sharpened_again(cameras, capture, moved, name):
+    report = check_camera(moved(cameras[name], (1.3, -0.7)), [capture(cameras[name])])
+    assert numbers(*report.mistakes) == pytest.approx([1.3, 0.7], abs=0.06)
+    assert mask_error(report.camera, cameras[name]) < 0.08
+
+
+@pytest.mark.parametrize("name", ["cassi", "array"])
 def test_a_circular_shift_is_undone_exactly(cameras, capture, name):
     truth = replace(cameras[name], mask=np.roll(cameras[name].mask, (3, -3), (0, 1)))
     report = check_camera(cameras[name], [capture(truth)])

@@ -10,7 +10,7 @@ from snapcube.calibration.edges import with_estimated_edges, wraps_round
 from snapcube.calibration.evidence import Evidence, surely_better
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
-from snapcube.calibration.interpolation import fitted_sampler
+from snapcube.calibration.interpolation import fit_interpolation
 from snapcube.calibration.orientation import Variant, variants
 from snapcube.calibration.placement import MovableMask, Placement, mean_step
 from snapcube.calibration.saturation import clipping_level
@@ -29,7 +29,7 @@ class Report:
     mistakes: list[str]
     notes: list[str]  # errors within the tolerance
     camera: Camera | None  # with both corrected; None if the mask was not found
-    score: float  # the share of the frames' fine detail which that camera explains
+    score: float  # the share of the frames' fine detail that the mask explains in its best place
 
 
 def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
@@ -65,10 +65,14 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     given = Fit(evidence, MovableMask(candidates[0].camera))
     if not surely_better(fit.shares(placement), given.shares(Placement()), 0.99 if variant is candidates[0] else 0.9):
         variant, fit, placement = candidates[0], given, Placement()
-    corrected = variant.camera
+    score = fit.score(fit.shares(placement))
+    interpolation = fit_interpolation(evidence, fit.mask, placement)
+    corrected, placement = variant.camera, interpolation.placement
+    if interpolation.sharpens:  # the frames are crisper than the mask, so no blur excuses an offset
+        tolerance = tolerance._replace(down=_TIGHT.down)
     if any(placement):
         mask = MovableMask(variant.camera, wraps_round(variant.camera, placement, developed))
-        corrected = mask.placed(placement, fitted_sampler(evidence, mask, placement))
+        corrected = mask.placed(placement, interpolation.sampler(mask))
         corrected = with_estimated_edges(corrected, mask.unknown_share(placement), developed)
     mistakes += variant.mistakes
     for fields, finding in misplacements(variant.camera, placement).items():
@@ -76,7 +80,7 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
         (mistakes if serious else notes).append(finding)
     if abs(max(corrected.shifts) - max(camera.shifts)) > 1e-3:
         mistakes.append(wrong_step(camera, corrected))
-    return Report(mistakes, notes, replace(corrected, sensitivity=sensitivity), fit.score(fit.shares(placement)))
+    return Report(mistakes, notes, replace(corrected, sensitivity=sensitivity), score)
 
 
 def _tolerance(fit: Fit, best: Placement) -> Placement:

@@ -4,46 +4,91 @@ Averaging two neighbours is right for sharp pixels that fill their squares. Behi
 and a mask that was itself resampled needs sharpening. So the frames choose the weights of the neighbours.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from snapcube.calibration.evidence import Evidence, surely_better, unexplained
-from snapcube.calibration.patches import Sampler, detail, flat
+from snapcube.calibration.evidence import Evidence, misfit, surely_better, unexplained
+from snapcube.calibration.patches import Sampler, detail, flat, orthonormal
 from snapcube.calibration.placement import MovableMask, Placement
 
-_REACH = 5  # neighbours on each side
+_REACH = 12  # neighbours on each side
 _TAPS = np.arange(_REACH, -_REACH - 1, -1)  # how far each weight moves the mask
-_ROUNDS = 6
+_FREE = np.abs(_TAPS) <= 5  # wider, and the detail would not settle the contrast
+_MOVES = np.arange(-20, 21) / 20
+_ROUNDS = 5
 
 
-def fitted_sampler(evidence: Evidence, mask: MovableMask, placement: Placement) -> Sampler | None:
-    """A sampler for a placement that is a plain offset, if one does surely better than the usual."""
-    offsets = placement.down, placement.right
-    axes = [axis for axis in (0, 1) if offsets[axis] % 1]
-    if placement.turn or placement.growth or not axes:
-        return None
-    camera, whole = placement.stretched(mask.camera), mask.sampler(Placement(*map(round, offsets)))
-    wide = detail(evidence.patches.widened(_REACH).patterns(camera, evidence.spectra, whole))
-    kernels = [(1 - np.abs(_TAPS - (offset - round(offset)))).clip(0).astype(np.float32) for offset in offsets]
-    for axis in axes * _ROUNDS:
-        across = _filtered(wide, kernels[1 - axis], 3 - axis)
-        kernels[axis] = _improved(evidence, sliding_window_view(across, len(_TAPS), 2 + axis), kernels[axis])
+class Interpolation(NamedTuple):
+    placement: Placement
+    whole: Placement  # the move in whole pixels, after which the kernels apply
+    kernels: Sequence[np.ndarray] = ()  # down and across; none for the usual averaging
+    sharpens: bool = False
 
-    def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        rows = rows[..., :1, :] + np.arange(-_REACH, rows.shape[-2] + _REACH)[:, None]
-        columns = columns[..., :1] + np.arange(-_REACH, columns.shape[-1] + _REACH)
-        return _filtered(_filtered(whole(rows, columns), kernels[0], -3), kernels[1], -2)
+    def sampler(self, mask: MovableMask) -> Sampler | None:
+        def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            rows = rows[..., :1, :] + np.arange(-_REACH, rows.shape[-2] + _REACH)[:, None]
+            columns = columns[..., :1] + np.arange(-_REACH, columns.shape[-1] + _REACH)
+            values = mask.sampler(self.whole)(rows, columns)
+            return _filtered(_filtered(values, self.kernels[0], -3), self.kernels[1], -2)
 
-    fitted, usual = (
-        unexplained(evidence.residuals(evidence.patterns(camera, sampler)))
-        for sampler in (sample, mask.sampler(placement))
-    )
-    # Along a dispersion the weights can also mimic the scene's colours, which gains a little and does harm.
-    return sample if surely_better(fitted, usual, 0.9 if camera.spread else 0.98) else None
+        return sample if self.kernels else None
+
+
+def fit_interpolation(evidence: Evidence, mask: MovableMask, placement: Placement) -> Interpolation:
+    """The usual averaging, unless the placement is a plain offset and other weights do surely better."""
+    whole = Placement(round(placement.down), round(placement.right))
+    best = Interpolation(placement, whole)
+    if placement.turn or placement.growth:
+        return best
+    camera = placement.stretched(mask.camera)
+    wide = detail(evidence.patches.widened(_REACH).patterns(camera, evidence.spectra, mask.sampler(whole)))
+
+    def shares(across: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
+        patterns = flat(_filtered(across, kernel, 2 + axis)) * evidence.trusted[:, None]
+        return unexplained(evidence.residuals(orthonormal(patterns)))
+
+    def better(kernels: Sequence[np.ndarray], ratio: float) -> bool:
+        one, other = (shares(_filtered(wide, down, 2), across, 1) for down, across in (kernels, best.kernels or usual))
+        return surely_better(one, other, ratio)
+
+    moves = [placement.down - whole.down, placement.right - whole.right]
+    usual = list(map(_averaging, moves))
+    sharp, free = usual.copy(), usual.copy()
+    for axis in (0, 1, 0):
+        across = _filtered(wide, sharp[1 - axis], 3 - axis)
+        moves[axis] = float(min(_MOVES, key=lambda move: misfit(shares(across, _unaveraging(move), axis))))
+        sharp[axis] = _unaveraging(moves[axis])
+    if any(moves) and better(sharp, 0.95):
+        best = Interpolation(
+            placement._replace(down=whole.down + moves[0], right=whole.right + moves[1]), whole, sharp, sharpens=True
+        )
+    if not (placement.down % 1 or placement.right % 1):
+        return best
+    for axis in (0, 1) * _ROUNDS:
+        across = _filtered(wide, free[1 - axis], 3 - axis)
+        free[axis] = _improved(evidence, sliding_window_view(across, len(_TAPS), 2 + axis), free[axis])
+    # Along a dispersion, free weights can also mimic the scene's colours, which gains a little and does harm.
+    return Interpolation(placement, whole, free) if better(free, 0.9 if camera.spread else 0.98) else best
+
+
+def _averaging(move: float) -> np.ndarray:
+    return (1 - np.abs(_TAPS - move)).clip(0).astype(np.float32)
+
+
+def _unaveraging(move: float) -> np.ndarray:
+    """The kernel that best undoes `_averaging(-move)`."""
+    effects = np.transpose([np.convolve(tap, _averaging(-move)) for tap in np.eye(len(_TAPS))])
+    kernel = np.linalg.lstsq(effects, np.convolve(_averaging(0), _averaging(0)))[0]
+    return (kernel / kernel.sum()).astype(np.float32)
 
 
 def _filtered(array: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
-    return np.einsum("...t,t->...", sliding_window_view(array, len(kernel), axis), kernel)
+    """The kernel's weighted sum of each run of values along an axis, as one matrix product."""
+    matrix = sliding_window_view(np.eye(array.shape[axis], dtype=np.float32), len(kernel), 1) @ kernel
+    return np.moveaxis(np.tensordot(array, matrix, (axis, 0)), -1, axis)
 
 
 def _improved(evidence: Evidence, neighbours: np.ndarray, kernel: np.ndarray) -> np.ndarray:
@@ -53,9 +98,10 @@ def _improved(evidence: Evidence, neighbours: np.ndarray, kernel: np.ndarray) ->
     inverse = np.linalg.pinv(patterns @ patterns.mT, 1e-5, hermitian=True) @ patterns
     light = (inverse @ evidence.details[..., None]).mT
     residuals = evidence.details - (light @ patterns)[:, 0]
-    slopes = np.einsum("pk,pktn->ptn", light[:, 0], neighbours)
+    slopes = np.einsum("pk,pktn->ptn", light[:, 0], neighbours[:, :, _FREE])
     slopes -= slopes @ inverse.mT @ patterns  # less what another spectrum could do
     weighted = slopes / unexplained(residuals)[:, None, None]
     normal, gradient = (weighted @ slopes.mT).sum(0), (weighted @ residuals[..., None]).sum(0)[:, 0]
-    kernel = kernel + np.linalg.solve(normal + 1e-4 * normal.trace() * np.eye(len(kernel)), gradient)
+    kernel = kernel.copy()
+    kernel[_FREE] += np.linalg.solve(normal + 1e-4 * normal.trace() * np.eye(len(normal)), gradient)
     return (kernel / kernel.sum()).astype(np.float32)

@@ -72,7 +72,7 @@ class MovableMask:
         """The camera with its mask moved, for frames of the same size. `sample` replaces the usual interpolation."""
         camera, (rows, columns) = placement.stretched(self.camera), self._pixels(placement)
         down, right = placement.moves(camera, rows, columns)
-        if camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
+        if sample is None and camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
             return self._renumbered(rows - int(down), columns - int(right))
         check_size(camera.cube_shape)
         sample = sample or self.sampler(placement)
