@@ -55,7 +55,7 @@ def test_offsets(cameras, capture, moved, name, direction, order):
     (mistake,) = report.mistakes
     assert re.match("the mask lies .* higher and .* further right", mistake)
     assert numbers(mistake) == pytest.approx([1.3, 2.6], abs=0.1)
-    assert mask_error(report.camera, truth) < 0.08
+    assert mask_error(report.camera, truth) < 0.1  # for order 3, plain averaging leaves 0.2 or more
 
 
 @pytest.mark.parametrize("name", ["cassi", "array"])

@@ -34,7 +34,7 @@ class Bands:
             span = nanometres(np.array(wavelengths.split("-"), float))
             if not 0 < span[0] < span[1]:
                 raise SnapcubeError(f"a range of wavelengths must rise, unlike {wavelengths}")
-            return Bands(span=span) if count is None else Bands(np.linspace(*span, band_count(count)).round(3), count)
+            return Bands(span=span) if count is None else Bands(span=span).settled(band_count(count))
         if re.fullmatch(f"{_NUMBER}(,{_NUMBER})*", wavelengths):
             listed = nanometres(np.array(wavelengths.split(","), float))
         elif Path(wavelengths).is_file():
@@ -49,4 +49,4 @@ class Bands:
             return self
         if count is None:
             raise SnapcubeError("a range of wavelengths needs the number of bands")
-        return Bands(np.linspace(*self.span, count).round(3), count)
+        return Bands(np.linspace(self.span[0], self.span[1], count).round(3), count)

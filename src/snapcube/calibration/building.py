@@ -91,8 +91,8 @@ def generated(design: str, size: tuple[int, ...], bands: Bands, step: float, dir
     rng, (rows, columns) = np.random.default_rng(seed), size
     wavelengths = bands.wavelengths
     if wavelengths is None:
-        wavelengths = np.linspace(*(_DEFAULT_SPAN if bands.span is None else bands.span), bands.count or _DEFAULT_BANDS)
-    wavelengths = wavelengths.round(3)
+        first, last = _DEFAULT_SPAN if bands.span is None else bands.span
+        wavelengths = np.linspace(first, last, bands.count or _DEFAULT_BANDS).round(3)
     if design == "aperture":
         return Camera.cassi(masks.aperture(rows, columns, rng, feature=2), step, wavelengths, direction=direction)
     if design == "fabry-perot":
@@ -146,4 +146,5 @@ def _on_sensor(camera: Camera, sensor: Sensor, shape: tuple[int, ...], corner: t
 
 def _sensor_for(photo: Photograph, shape: tuple[int, ...]) -> Sensor:
     """A dark frame that was cut out with the photograph does not serve for frames of another size."""
-    return replace(photo.sensor, dark=None) if np.ndim(photo.sensor.dark) and shape != photo.shape else photo.sensor
+    cut_out = np.asarray(photo.sensor.dark).ndim and shape != photo.shape
+    return replace(photo.sensor, dark=None) if cut_out else photo.sensor

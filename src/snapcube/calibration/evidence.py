@@ -68,7 +68,7 @@ def _brightest(camera: Camera, grid: Patches, frame: Developed, most: int) -> tu
     snapshot, weight = frame
     squares = grid.cut(camera.turned(snapshot)) / (np.abs(snapshot).max() or np.float32(1))
     good = np.ones(squares.shape, bool) if weight is None else grid.cut(camera.turned(weight)) > 0
-    trusted = flat(sliding_window_view(good, (3, 3), (1, 2)).all((3, 4)))
+    trusted = flat(np.asarray(sliding_window_view(good, (3, 3), (1, 2)).all((3, 4))))
     details = flat(detail(squares)) * trusted
     lengths = np.linalg.norm(details, axis=1)
     order = np.argsort(-(squares * good).sum((1, 2)))

@@ -32,7 +32,7 @@ def unsheared(mask: np.ndarray, shifts: tuple[float, ...]) -> np.ndarray | None:
     """The mask itself, if this turned one has each band moved by its shift like `mask_3d_shift`. Otherwise None."""
     if mask.shape[2] == 1:
         return None
-    lit = mask.any(0)
+    lit = np.asarray(mask.any(0))
     starts, width = [round(shift) for shift in shifts], mask.shape[1] - math.ceil(max(shifts))
     slopes = np.diff(lit.argmax(0))
     if len(slopes) > 1 and slopes[0] and (slopes == slopes[0]).all() and (slopes != np.diff(starts)).any():
