@@ -1,7 +1,17 @@
+import os
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from snapcube import Cube
+from snapcube.benchmarks.generated import example_camera
+from snapcube.cli import main
+from snapcube.training.scenes import dead_leaves
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -14,3 +24,61 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the real data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def photograph():
+    """Makes a generated scene that fits a camera."""
+
+    def scene(camera, seed=1):
+        rows, columns, bands = camera.cube_shape
+        wavelengths = np.linspace(450, 650, bands) if camera.wavelengths is None else camera.wavelengths
+        leaves = dead_leaves(max(rows, 192), max(columns, 192), wavelengths, np.random.default_rng(seed))
+        return Cube(leaves.data[:rows, :columns], camera.wavelengths)
+
+    return scene
+
+
+@pytest.fixture(params=["cassi", "filter-array"])
+def small_camera(request):
+    return example_camera(request.param, 50, 70)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `snapcube` in this process, and gives its exit code, standard output and standard error."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        code, (out, err) = stop.value.code, capsys.readouterr()
+        return (1, out, err + code) if isinstance(code, str) else (code or 0, out, err)
+
+    return run
+
+
+@pytest.fixture
+def lab(small_camera, photograph, tmp_path, monkeypatch):
+    """A working folder with rig.toml, a scene in scenes/truth.mat, and its snapshot in frame.npy."""
+    monkeypatch.chdir(tmp_path)
+    small_camera.save("rig.toml")
+    truth = photograph(small_camera)
+    truth.save("scenes/truth.mat")
+    np.save("frame.npy", small_camera.capture(truth))
+    return small_camera
+
+
+@pytest.fixture
+def torchrun():
+    """Runs `snapcube` as two processes on loopback, and gives their standard output."""
+
+    def run(*arguments):
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            port = spare.getsockname()[1]
+        launcher = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        line = [sys.executable, "-m", *launcher, "-m", "snapcube", *arguments]
+        return subprocess.check_output(
+            line, text=True, timeout=240, env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+        )
+
+    return run

@@ -1,7 +1,7 @@
 """Telling whether interrupted work is being resumed with the same inputs."""
 
 import hashlib
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def fingerprint(value: object) -> str:
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     if is_dataclass(value):
-        value = type(value).__name__, vars(value)
+        value = type(value).__name__, [getattr(value, field.name) for field in fields(value) if field.compare]
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, list | tuple):

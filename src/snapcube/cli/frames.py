@@ -46,7 +46,7 @@ def simulate(
 
     check_writable(output, "frame")
     camera, noise = Camera.load(camera_file), Noise(shot_bits, read_noise, bit_depth)
-    protect([output], [cube])
+    protect([output], [cube, *camera.files])
     scene = read_cube(cube, camera.bands)
     with naming(cube):
         snapshot = camera.capture(scene, noise, seed)
@@ -80,7 +80,7 @@ def reconstruct(
     jobs = plan(sources, output, f".{extension.lstrip('.')}") if to_folder else []
     check_writable(jobs[0].output if jobs else output)
     camera = Camera.load(camera_file)
-    protect([output, *(job.output for job in jobs)], [*sources, white])
+    protect([output, *(job.output for job in jobs)], [*sources, white, *camera.files])
     reconstructor = Reconstructor(camera, method, weights, device, check)
 
     def cube_of(source: str, convert: "Callable[[np.ndarray], Cube]") -> "Cube":

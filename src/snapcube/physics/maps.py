@@ -46,6 +46,18 @@ def box(maps: Tensor, size: int) -> Tensor:
     return summed.mul_(1 / size**2)
 
 
+def inpaint(image: Tensor, weight: Tensor) -> Tensor:
+    """Fill holes of any size smoothly from their surroundings. The image counts fully where its weight is 1."""
+    if image.shape[2] == image.shape[3] == 1:
+        return image
+    padding = (0, image.shape[3] % 2, 0, image.shape[2] % 2)
+    total, share = (F.avg_pool2d(F.pad(part, padding), 2) for part in (image * weight, weight.expand_as(image)))
+    coarse = inpaint(total / (share + 1e-9), (4 * share).clamp(max=1))
+    return torch.lerp(
+        F.interpolate(coarse, scale_factor=2, mode="bilinear")[..., : image.shape[2], : image.shape[3]], image, weight
+    )
+
+
 def shrink(maps: Tensor) -> Tensor:
     """Means over 12 x 12 pixels, at 1/4 resolution."""
     strips = maps.permute(0, 2, 3, 1).unflatten(1, (-1, 4)).sum(2).permute(0, 3, 1, 2)

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from snapcube.methods.solvers.differences import DualField
-from snapcube.physics.maps import mix, with_channels
+from snapcube.physics.maps import inpaint, mix, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import SubspaceOptics, smooth_basis
-from snapcube.physics.whitening import PixelWhitener, RowWhitener, fill_along_rows
+from snapcube.physics.whitening import PixelWhitener, RowWhitener
+
+_MODEL_ERROR = 0.002  # what the basis misses of a frame, relative to its exposure
 
 
 class Tuning(NamedTuple):
@@ -47,7 +49,7 @@ class SubspaceTV:
 
     rounds: int = 300
     size: int = 8
-    tolerance: float = 30.0  # the slack, in noise variances
+    tolerance: float = 8.0  # the slack, in noise variances
     margin, tile_pixels, cached_pixels = 24, 2**17, 2**21
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> TVRig:
@@ -68,9 +70,9 @@ class SubspaceTV:
     def __call__(self, rig: TVRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         frame, optics = frame / exposure, rig.optics
-        variance = self.tolerance * (noise / exposure) ** 2
+        variance = self.tolerance * ((noise / exposure) ** 2 + _MODEL_ERROR**2)
         grey = frame / (rig.coverage + 0.02)
-        grey = optics.optics.windows(grey if weight is None else fill_along_rows(grey, weight)).mean(1, keepdim=True)
+        grey = optics.optics.windows(grey if weight is None else inpaint(grey, weight)).mean(1, keepdim=True)
         estimate = with_channels(grey / rig.basis[0, 0], self.size)
         field = DualField(estimate, rig.tuning.first_step, joint=True)
         pull, correction, ahead = torch.zeros_like(frame), torch.zeros_like(estimate), estimate

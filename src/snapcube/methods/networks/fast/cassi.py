@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, noise_traits
-from snapcube.physics.maps import BLOCK, add_enlarged_, box, dot, join, mix, scaled, shrink, with_channels
+from snapcube.physics.maps import BLOCK, add_enlarged_, box, dot, inpaint, join, mix, scaled, shrink, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import SubspaceOptics, smooth_basis
@@ -54,6 +54,8 @@ class FastCassi(Unfolding[CassiRig]):
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
         size, shifts, device = self.config.coefficients, optics.shifts, optics.mask.device
+        if positions[np.argmax(shifts)] < positions[np.argmin(shifts)]:
+            positions = 1 - positions  # the basis runs along the dispersion
         basis = smooth_basis(positions, size).to(device)
         deviations = 1 / torch.arange(1, size + 1, device=device)
         level = (sample.mask.pow(4).mean() / sample.mask.square().mean()).sqrt()  # that of the open pixels
@@ -93,8 +95,8 @@ class FastCassi(Unfolding[CassiRig]):
         relative_noise = (noise / exposure).mean()
         all_dials = self.dials(torch.cat([rig.traits, noise_traits(relative_noise)]))
 
-        trust = torch.ones_like(frame) if weight is None else weight
-        grey = rig.grey.adjoint(frame * trust / (rig.coverage + 0.02)) / (rig.grey.adjoint(trust) + 0.02)
+        grey = frame / (rig.coverage + 0.02)
+        grey = rig.grey.adjoint(grey if weight is None else inpaint(grey, weight)) / 1.02
         estimate, hidden = with_channels(grey, rig.basis.shape[1]), None
         whitened, doubt = torch.zeros_like(frame), torch.ones_like(grey)
         for stage, dials in zip([*self.stages, None], all_dials, strict=True):

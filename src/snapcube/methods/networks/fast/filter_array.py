@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, noise_traits
-from snapcube.physics.maps import add_enlarged_, box, correlate, dot, join, mix, shrink, with_channels
+from snapcube.physics.maps import add_enlarged_, box, correlate, dot, inpaint, join, mix, shrink, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import smooth_basis
@@ -52,19 +52,20 @@ class FastFilterArray(Unfolding[FilterRig]):
         response = _pad(mix(basis.T, optics.mask))
         flat = response[:, :1].clamp(min=0.2 * gain)
         response = response / flat
-        return FilterRig(basis, gain, flat, response, whitening, mix(whitening, response), traits)
+        return FilterRig(basis, gain, flat, response, whitening, mix(whitening, response), traits.clamp(-2, 2))
 
     def forward(self, rig: FilterRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         level = exposure / rig.gain
+        divided = _pad(frame) / (rig.flat * level)
+        trust = rig.response[:, :1].contiguous() * (1 if weight is None else _pad(weight))
+        nearby = box(trust, 3)
+        grey = box(divided * trust, 3) / (nearby + 1e-3)
+        if weight is not None:
+            grey = inpaint(grey, (9 * nearby).clamp(max=1))
+        traits = torch.cat([rig.traits, noise_traits((noise / exposure).mean())])
         coefficients = self.unfold(
-            rig.response,
-            rig.whitened,
-            rig.whitening,
-            _pad(frame) / (rig.flat * level),
-            rig.response[:, :1].contiguous() * (1 if weight is None else _pad(weight)),
-            level,
-            torch.cat([rig.traits, noise_traits((noise / exposure).mean())]),
+            rig.response, rig.whitened, rig.whitening, divided, trust.expand_as(grey).contiguous(), grey, level, traits
         )
         return mix(rig.basis, coefficients[..., : frame.shape[2], : frame.shape[3]])
 
@@ -78,11 +79,11 @@ class FastFilterArray(Unfolding[FilterRig]):
         whitening: Tensor,
         frame: Tensor,
         trust: Tensor,
+        grey: Tensor,
         level: Tensor,
         traits: Tensor,
     ) -> Tensor:
         """From a frame divided by `level` to coefficients. No shape here depends on the camera."""
-        grey = box(frame * trust, 3) / (box(trust, 3) + 1e-3)
         scale = (box(box(grey.abs(), 5), 5) + 0.03).sqrt()  # evens out bright and dark regions
         frame = frame / scale
         estimate, hidden = with_channels(grey / scale, response.shape[1]), None

@@ -1,0 +1,71 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from snapcube import Reconstructor, evaluate, read_cube
+from snapcube.reports.tables import Table
+
+one_camera = pytest.mark.parametrize("small_camera", ["cassi"], indirect=True)
+
+
+def test_quality_gives_the_scores_of_the_api(lab, command):
+    code, out, _ = command("benchmark", "quality", "scenes", "--camera", "rig.toml", "--method", "fast", "-o", "t.json")
+    expected = evaluate(Reconstructor(lab)(np.load("frame.npy")), read_cube("scenes/truth.mat"))
+    (method,) = json.loads(Path("t.json").read_text())["methods"]
+    assert code == 0
+    assert f"rig.toml ({lab.kind}). Protocol: float" in out
+    assert f"{expected.psnr:.2f}" in out
+    assert (method["psnr"], method["ssim"], method["sam"]) == pytest.approx(
+        (expected.psnr, expected.ssim, expected.sam), rel=1e-3
+    )
+    assert 10_000 < method["multiply_adds"] / (50 * 70) < 50_000
+
+
+@one_camera
+def test_quality_reads_the_toolboxs_folder_and_results(small_camera, photograph, command, tmp_path):
+    data = tmp_path / "TSA_simu_data"
+    (data / "Truth").mkdir(parents=True)
+    mask, truths = small_camera.mask[..., 0], [photograph(small_camera, seed).data for seed in range(3)]
+    savemat(data / "mask.mat", {"mask": mask})
+    sheared = [np.pad(mask, ((0, 0), (2 * band, 54 - 2 * band))) for band in range(28)]
+    savemat(data / "mask_3d_shift.mat", {"mask_3d_shift": np.stack(sheared, 2)})
+    for number, truth in enumerate(truths, 1):
+        savemat(data / "Truth" / f"scene{number:02}.mat", {"img": truth})
+    savemat(tmp_path / "Test_result.mat", {"truth": np.stack(truths), "pred": np.stack(truths) + 0.01})
+    results = f"{tmp_path / 'Test_result.mat'}:pred"
+    report = json.loads(command("benchmark", "quality", data, "--method", "auto", "--results", results, "--json")[1])
+    ours, theirs = report["methods"]
+    assert list(ours["scenes"]) == ["Truth/scene01", "Truth/scene02", "Truth/scene03"]
+    assert ours["psnr"] > 22
+    assert theirs["psnr"] == pytest.approx(40, abs=0.05)
+
+
+def test_speed_reports_each_method_beside_the_baseline(command):
+    arguments = ("--size", "24x40", "--size", "32x48", "--method", "fast", "--limit", 0, "--json")
+    baseline, fast, *skipped = json.loads(command("benchmark", "speed", *arguments)[1])["timings"]
+    assert fast["speedup"] == pytest.approx(baseline["seconds"] / fast["seconds"])
+    assert baseline["multiply_adds"] > 5 * fast["multiply_adds"]
+    assert fast["peak_bytes"] > 1e8
+    assert [timing["seconds"] for timing in skipped] == [None, None]
+
+
+@one_camera
+def test_ablation_tabulates_each_variation_and_seed(lab, photograph, command):
+    photograph(lab, seed=2).save("data/other.mat")
+    Path("tiny.toml").write_text('method = "s2mlp"\nrows = 8\ncolumns = 8\n[network]\nchannels = 8\n')
+    arguments = ("data", "--camera", "rig.toml", "--val", "scenes", "--recipe", "tiny.toml", "--steps", 2, "--json")
+    out = command("benchmark", "ablation", *arguments, "--variation", "bare", "--variation", "with-mask-branch")[1]
+    bare, guided = json.loads(out)["variations"]
+    assert bare["parameters"] < guided["parameters"]
+    assert len({*bare["psnrs"], *guided["psnrs"]}) == 4
+
+
+def test_names_stay_text_in_every_format():
+    table = Table("a_b", ["name", "x"], [["=cmd|<b>&_%", "-1.5"]], {})
+    assert list(csv.reader(table.text(".csv").splitlines()))[1] == ["'=cmd|<b>&_%", "-1.5", "a_b"]
+    assert r"| =cmd\|\<b\>\&\_% | -1.5 |" in table.text(".md")
+    assert r"=cmd$|$$<$b$>$\&\_\% & -1.5 \\" in table.text(".tex")

@@ -1,0 +1,164 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from snapcube import Camera, Cube, Noise, Reconstructor, SnapcubeError, read_cubes
+from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.sensor import Sensor
+from snapcube.methods.networks.fast.unfolding import Unfolding
+from snapcube.metrics import psnr
+from snapcube.reconstruction.tiles import tiles
+
+METHODS = ["fast", "tv", "gap-tv", "twist"]
+
+
+def score(camera, truth, method="auto", snapshot=None):
+    snapshot = camera.capture(truth) if snapshot is None else snapshot
+    return psnr(Reconstructor(camera, method)(snapshot).data, truth.data)
+
+
+def test_methods_rank_as_they_should(small_camera, photograph):
+    truth = photograph(small_camera)
+    scores = {method: score(small_camera, truth, method) for method in METHODS}
+    guess = psnr(np.broadcast_to(truth.data.mean((0, 1)), truth.data.shape), truth.data)
+    assert scores["fast"] > scores["tv"] > max(scores["gap-tv"], scores["twist"])
+    assert min(scores.values()) > guess + 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_result_scales_with_the_exposure_and_the_mask(small_camera, photograph, method):
+    snapshot, reconstruct = small_camera.capture(photograph(small_camera)), Reconstructor(small_camera, method)
+    cube = reconstruct(snapshot)
+    assert (cube.data.dtype, cube.data.shape) == (np.float32, small_camera.cube_shape)
+    np.testing.assert_array_equal(cube.wavelengths, small_camera.wavelengths)
+    for factor in (4095, 1e-6):
+        assert psnr(reconstruct(snapshot * factor).data / factor, cube.data) > 55
+    dimmer = replace(small_camera, sensitivity=np.full(small_camera.bands, 0.01))
+    assert psnr(Reconstructor(dimmer, method)(snapshot * 0.01).data, cube.data) > 55
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_black_frame_gives_a_black_cube(small_camera, method):
+    assert np.abs(Reconstructor(small_camera, method)(np.zeros(small_camera.snapshot_shape)).data).max() < 1e-20
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bad_pixels_have_no_say_and_cost_little(small_camera, photograph, method):
+    truth = photograph(small_camera)
+    snapshot, bad = small_camera.capture(truth), np.random.default_rng(0).random(small_camera.snapshot_shape) < 0.03
+    reconstruct = Reconstructor(replace(small_camera, sensor=Sensor(bad_pixels=bad)), method)
+    hot, dead = (reconstruct(np.where(bad, value, snapshot)).data for value in (1e4, 0))
+    np.testing.assert_array_equal(hot, dead)
+    assert psnr(hot, truth.data) > score(small_camera, truth, method) - 1
+
+
+@pytest.mark.parametrize("method", ["fast", "tv"])
+def test_a_noisy_frame_is_not_fitted_exactly(small_camera, photograph, method):
+    truth = photograph(small_camera)
+    clean, noisy = small_camera.capture(truth), small_camera.capture(truth, Noise(read=0.05), seed=0)
+    refitted = small_camera.capture(Reconstructor(small_camera, method)(noisy))
+    assert np.std(refitted - noisy) > 0.3 * np.std(noisy - clean)
+    assert np.std(refitted - clean) < np.std(noisy - clean)
+
+
+def test_a_stated_noise_level_is_used(small_camera, photograph):
+    snapshot, reconstruct = (
+        small_camera.capture(photograph(small_camera)),
+        Reconstructor(replace(small_camera, noise=Noise(read=0.1))),
+    )
+    reconstruct(snapshot)
+    assert reconstruct.noise == pytest.approx(0.1 * snapshot.mean())
+
+
+@pytest.mark.parametrize("direction", ["left", "down", "up"])
+def test_direction_changes_nothing_but_the_view(direction, photograph):
+    camera = example_camera("cassi", 24, 40)
+    snapshot, turned = camera.capture(photograph(camera)), replace(camera, direction=direction)
+    turned = replace(turned, mask=turned.unturned(camera.mask))
+    cube = Reconstructor(turned)(turned.unturned(snapshot))
+    np.testing.assert_allclose(turned.turned(cube.data), Reconstructor(camera)(snapshot).data, atol=1e-4)
+
+
+def test_order_of_the_bands_changes_nothing(photograph):
+    camera = example_camera("cassi", 32, 96)
+    snapshot = camera.capture(photograph(camera))
+    expected = Reconstructor(camera)(snapshot).data
+    listed_backwards = replace(camera, shifts=camera.shifts[::-1], wavelengths=camera.wavelengths[::-1])
+    assert psnr(Reconstructor(listed_backwards)(snapshot).data[..., ::-1], expected) > 50
+    red_first = replace(camera, wavelengths=camera.wavelengths[::-1])
+    assert psnr(Reconstructor(red_first)(snapshot).data, expected) > 50
+
+
+def test_a_mask_per_band_gives_what_one_mask_gives(photograph):
+    camera = example_camera("cassi", 32, 61)
+    snapshot, per_band = camera.capture(photograph(camera)), replace(camera, mask=camera.mask.repeat(28, 2))
+    assert psnr(Reconstructor(per_band)(snapshot).data, Reconstructor(camera)(snapshot).data) > 50
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(2, 40), st.sampled_from([0, 1, 2, 2.4]))
+def test_any_size_band_count_and_step_gives_a_cube_that_fits_the_frame(rows, columns, bands, step):
+    rng = np.random.default_rng(0)
+    mask = rng.uniform(0.1, 1, (rows, columns, 1 if step else bands))
+    camera = Camera.cassi(mask, step, bands=bands) if step else Camera.filter_array(mask)
+    snapshot = camera.capture(Cube(np.full((rows, columns, bands), 0.5)))
+    assert np.abs(camera.capture(Reconstructor(camera)(snapshot)) - snapshot).mean() < 0.1 * snapshot.mean()
+
+
+@given(st.integers(1, 900), st.integers(1, 900), st.integers(100, 100_000), st.booleans())
+def test_tiles_cover_the_scene_once(rows, columns, pixels, whole_rows):
+    count = np.zeros((rows, columns), int)
+    for tile in tiles(rows, columns, pixels, 24, whole_rows):
+        count[tile.rows.seen, tile.columns.seen][tile.rows.inner, tile.columns.inner] += 1
+        assert not whole_rows or tile.columns.seen == slice(0, columns)
+    assert (count == 1).all()
+
+
+@pytest.mark.parametrize("kind", ["cassi", "filter-array"])
+def test_tiles_leave_no_seams(kind, photograph, monkeypatch):
+    camera = example_camera(kind, 403, 130)
+    truth = photograph(camera)
+    whole = Reconstructor(camera)(camera.capture(truth)).data
+    monkeypatch.setattr(Unfolding, "tile_pixels", 5000)
+    monkeypatch.setattr(Unfolding, "cached_pixels", 5000)
+    reconstruct = Reconstructor(camera)
+    tiled = reconstruct(camera.capture(truth)).data
+    assert len(reconstruct.pipeline.tiles) > len(reconstruct.pipeline.rigs)
+    assert psnr(tiled, truth.data) > psnr(whole, truth.data) - 0.05
+    assert np.square(tiled - whole).mean((1, 2)).max() < 0.05 * np.square(whole - truth.data).mean()
+
+
+def test_bfloat16_costs_little(small_camera, photograph):
+    truth, reconstruct = photograph(small_camera), Reconstructor(small_camera)
+    cubes = []
+    for reconstruct.pipeline.method.precision in (torch.float32, torch.bfloat16):
+        cubes.append(reconstruct(small_camera.capture(truth)).data)
+    assert not np.array_equal(*cubes)
+    assert psnr(cubes[1], truth.data) > psnr(cubes[0], truth.data) - 0.05
+
+
+def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
+    camera = example_camera("cassi", 192, 192)
+    snapshot, flipped = camera.capture(photograph(camera)), replace(camera, mask=camera.mask[::-1])
+    with pytest.raises(SnapcubeError, match="does not show the camera's mask"):
+        Reconstructor(flipped)(snapshot)
+    assert Reconstructor(flipped, check=False)(snapshot).bands == 28
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "target"),
+    [
+        ("filter_array", "auto", 38.5),
+        ("cassi_256", "auto", 30.5),
+        ("filter_array", "tv", 33.5),
+        ("cassi_256", "tv", 25),
+    ],
+)
+def test_validation_psnr(real_data, name, method, target):
+    camera = Camera.load(real_data / "cameras" / f"{name}.toml")
+    truths = [cube.resample(camera.wavelengths) for _, cube in read_cubes(real_data / "cave" / "val")]
+    assert np.mean([score(camera, truth, method) for truth in truths]) >= target
