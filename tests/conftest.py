@@ -11,7 +11,7 @@ from hypothesis import settings
 from snapcube import Cube
 from snapcube.benchmarks.generated import example_camera
 from snapcube.cli import main
-from snapcube.training.scenes import dead_leaves
+from snapcube.physics.scenes import dead_leaves
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

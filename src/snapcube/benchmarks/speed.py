@@ -22,10 +22,10 @@ from snapcube.cube import Cube
 from snapcube.methods.networks.weights import Weights, build_network
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.optics import Optics
+from snapcube.physics.scenes import dead_leaves
 from snapcube.reconstruction.devices import pick_device
 from snapcube.reconstruction.reconstructor import Reconstructor
 from snapcube.reports.tables import Table, figure
-from snapcube.training.scenes import dead_leaves
 
 Size = tuple[int, int]
 _BASELINE_BYTES_PER_PIXEL = 6000

@@ -19,9 +19,9 @@ def demo(
     from snapcube import Reconstructor, evaluate
     from snapcube.benchmarks.generated import example_camera
     from snapcube.files import check_writable, write_frame
+    from snapcube.physics.scenes import dead_leaves
     from snapcube.reports.figure import distinct_regions, overview
     from snapcube.reports.view import view
-    from snapcube.training.scenes import dead_leaves
 
     picture, page = folder / "demo.png", folder / "demo.html"
     check_writable(picture, kind=None)

@@ -4,16 +4,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from snapcube.camera import Camera
+from snapcube.camera.camera import as_batch
 from snapcube.errors import SnapcubeError
 from snapcube.methods.method import Method
 from snapcube.methods.networks.weights import CONFIGS, Weights, shipped_path
 from snapcube.methods.solvers.classical import GapTV, TwIST
 from snapcube.methods.solvers.tv import SubspaceTV
+from snapcube.physics.measurement import Measurement, exposure_of
+from snapcube.physics.scenes import dead_leaves
+from snapcube.physics.subspace import band_positions
 
 SOLVERS = {"tv": SubspaceTV, "gap-tv": GapTV, "twist": TwIST}
 METHODS = ("auto", "fast", "best", "s2mlp", *SOLVERS)
+_CASSI_BANDS, _CASSI_SPREAD = (8, 64), 189  # what the shipped weights were trained on
 
 
 class Choice(NamedTuple):
@@ -36,11 +42,12 @@ def choose(camera: Camera, name: str, weights: str | Path | Weights | None) -> C
         raise SnapcubeError(
             "no s2mlp weights are shipped; train some with `snapcube train --recipe s2mlp` and give them"
         )
-    obstacle = _obstacle(camera)
-    if obstacle and name != "fast":
-        return Choice("tv", SubspaceTV(), f"the shipped weights do not fit: {obstacle}")
     network = Weights.load(shipped_path("fast", camera.kind)).network
-    return Choice("fast", network, f"as asked, although {obstacle}" if obstacle else _fit(camera))
+    if name == "fast":
+        return Choice(name, network, "as asked")
+    if obstacle := _obstacle(camera, network):
+        return Choice("tv", SubspaceTV(), f"the shipped weights do not fit: {obstacle}")
+    return Choice("fast", network, _fit(camera))
 
 
 def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | None) -> Weights:
@@ -65,9 +72,29 @@ def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | 
     return weights
 
 
-def _obstacle(camera: Camera) -> str | None:
-    """Why the shipped network may do worse than `tv`, if it may. docs/model-card.md has the measurements."""
+def _obstacle(camera: Camera, network: Method) -> str | None:
+    """Why the shipped network would do worse than `tv`, if it would."""
+    if camera.kind == "filter-array":  # layouts and filters vary in too many ways for a rule
+        if _trial_error(camera, network) < 1.5 * _trial_error(camera, SubspaceTV(rounds=100)):  # flat leaves favour tv
+            return None
+        return "tv did better on a test scene through these filters"
+    if not _CASSI_BANDS[0] <= camera.bands <= _CASSI_BANDS[1]:
+        return f"they are for {_CASSI_BANDS[0]} to {_CASSI_BANDS[1]} bands, and this camera has {camera.bands}"
+    if camera.spread > _CASSI_SPREAD:
+        return f"they are for a dispersion of up to {_CASSI_SPREAD} pixels, and this camera's is {camera.spread}"
     return None
+
+
+@torch.inference_mode()
+def _trial_error(camera: Camera, method: Method) -> float:
+    """The mean squared error on a generated scene, through the middle of the mask."""
+    window = (slice(start := max(length - 64, 0) // 2, start + 64) for length in camera.cube_shape[:2])
+    optics, positions = camera.optics(*window), band_positions(camera.wavelengths, camera.bands)
+    scene = dead_leaves(128, 128, 450 + 200 * positions, np.random.default_rng(0)).data
+    truth = as_batch(scene[: optics.mask.shape[2], : optics.mask.shape[3]])
+    exposure = exposure_of(frame := optics.forward(truth))
+    cube = method(method.rig(optics, positions, optics), Measurement(frame, 0.003 * exposure, None, exposure))
+    return float((cube - truth).square().mean()) + 1e-12
 
 
 def _fit(camera: Camera) -> str:

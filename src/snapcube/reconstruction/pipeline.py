@@ -10,7 +10,7 @@ from torch import Tensor
 from snapcube.camera import Camera
 from snapcube.methods.method import Method
 from snapcube.physics.measurement import Measurement, exposure_of
-from snapcube.physics.noise_meters import CassiMeter, FilterArrayMeter
+from snapcube.physics.noise_meter import NoiseMeter
 from snapcube.physics.subspace import band_positions
 from snapcube.reconstruction.tiles import Tile, tiles
 
@@ -32,14 +32,12 @@ class Pipeline:
         rows, columns = camera.turned(camera.mask).shape[:2]
         self.shape = (rows, columns, camera.bands)
 
-        self.centre = tuple(
-            slice(start := max(length - _SAMPLE_SIDE, 0) // 2, start + _SAMPLE_SIDE) for length in (rows, columns)
-        )
+        self.centre = (_middle(rows), slice(None) if camera.spread else _middle(columns))
         sample = camera.optics(*self.centre)
         self.sample = sample.to(device)
         self.meter = None
         if camera.noise is None and min(rows, columns) >= _SMALLEST_METERED_SIDE:
-            self.meter = (CassiMeter if camera.spread else FilterArrayMeter)(sample, self.positions)
+            self.meter = NoiseMeter(sample, self.positions)
 
         self.tiles = tiles(
             rows, columns, method.tile_pixels if tiled else rows * columns, method.margin, whole_rows=camera.spread > 0
@@ -57,7 +55,7 @@ class Pipeline:
         elif self.meter is None:
             noise = torch.zeros_like(exposure)
         else:
-            window = (...,) if self.camera.spread else (..., *self.centre)
+            window = (..., *self.centre)
             noise = self.meter(frame[window] / exposure, None if weight is None else weight[window]) * exposure
         return Measurement(frame, noise, weight, exposure)
 
@@ -76,3 +74,8 @@ class Pipeline:
     def _rig(self, tile: Tile) -> Any:
         optics = self.camera.optics(tile.rows.seen, tile.columns.seen).to(self.device)
         return self.method.rig(optics, self.positions, self.sample)
+
+
+def _middle(length: int) -> slice:
+    start = max(length - _SAMPLE_SIDE, 0) // 2
+    return slice(start, start + _SAMPLE_SIDE)

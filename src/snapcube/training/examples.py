@@ -15,11 +15,11 @@ from snapcube.files.stored import naming
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.noise import Noise
 from snapcube.physics.optics import Optics
+from snapcube.physics.scenes import dead_leaves
 from snapcube.physics.subspace import band_positions
 from snapcube.training.cameras import random_camera
 from snapcube.training.crops import Scenes
 from snapcube.training.recipe import Recipe
-from snapcube.training.scenes import dead_leaves
 
 _GENERATED_SCENES = 48
 
@@ -56,7 +56,7 @@ class Examples:
         truth = torch.stack(
             [self._scene(camera, *optics.mask.shape[2:], rng).movedim(0, -1) for _ in range(recipe.batch)]
         ).movedim(-1, 1)
-        measurement = self._measure(optics.forward(truth), rng)
+        measurement = self._measure(optics, truth, rng)
         return Batch(optics, band_positions(camera.wavelengths, camera.bands), measurement, truth)
 
     def _part_of_camera(self, rng: Generator) -> Optics:
@@ -86,19 +86,21 @@ class Examples:
             scene = torch.lerp(scene, crop() * rng.uniform(0.5, 2), edge.sigmoid())
         return scene * (0.2 / (scene.mean() + 0.02)) ** 0.6
 
-    def _measure(self, frame: Tensor, rng: Generator) -> Measurement:
-        noise, weight = Noise(self.recipe.shot_bits), None
+    def _measure(self, optics: Optics, truth: Tensor, rng: Generator) -> Measurement:
+        frame, noise, weight = optics.forward(truth), Noise(self.recipe.shot_bits), None
         if rng.random() < self.recipe.imperfect:
             read, bits = 0.003 * 20 ** rng.random() ** 1.5, rng.uniform(8, 16)
             noise = Noise(read=read) if rng.random() < 0.55 else Noise(bits, read / 3)
-            if self.camera.kind == "cassi" and rng.random() < 0.5:
-                frame = _defocus(frame, rng)
+            if self.camera.kind == "cassi" and rng.random() < 0.6:
+                frame = _through_real_rig(optics, truth, rng)
         generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
         deviation, frame = noise.deviation(frame), noise.add(frame, generator)
         if rng.random() < self.recipe.imperfect / 4:
             weight = torch.empty_like(frame).bernoulli_(1 - 0.1 * rng.random() ** 2, generator=generator)
             if rng.random() < 0.5:
                 weight *= frame < frame.amax((1, 2, 3), keepdim=True) * rng.uniform(0.7, 1)
+            if rng.random() < 0.3:
+                weight[:, :, rng.integers(frame.shape[2])] = 0
             frame = frame * weight
         # In use both come from a whole frame, and the noise level is an estimate that fine texture leaks into.
         exposure = exposure_of(frame) * np.exp(rng.normal(0, 0.25))
@@ -120,11 +122,17 @@ def _placed(name: str, cube: Cube, camera: Camera) -> Cube:
     return Cube(cube.data, corner.wavelengths) if cube.wavelengths is None else cube
 
 
-def _defocus(frame: Tensor, rng: Generator) -> Tensor:
-    """What the model leaves out of a real CASSI rig: light between the bands, a soft lens, a mask slightly off."""
-    taps = np.arange(-2, 3)
-    down, across = (
-        np.exp(-0.5 * ((taps - rng.normal(0, 0.12)) / rng.uniform(*width)) ** 2) for width in ((0.3, 1.0), (0.6, 1.2))
-    )
-    kernel = torch.from_numpy(np.outer(down, across) / down.sum() / across.sum()).to(frame)
-    return F.conv2d(F.pad(frame, (2, 2, 2, 2), mode="replicate"), kernel[None, None])
+def _through_real_rig(optics: Optics, truth: Tensor, rng: Generator) -> Tensor:
+    """With what the model leaves out of CASSI: a mask that is softer and slightly off, and light between the bands."""
+
+    def taps(centre: float, width: float) -> Tensor:
+        return torch.from_numpy(-0.5 * ((np.arange(-2, 3) - centre) / width) ** 2).softmax(0).to(truth)
+
+    def blurred(maps: Tensor, kernel: Tensor) -> Tensor:
+        padded = F.pad(maps, (2, 2, len(kernel) // 2, len(kernel) // 2), mode="replicate")
+        return F.conv2d(padded.transpose(0, 1), kernel[None, None]).transpose(0, 1)
+
+    down, across = (taps(rng.normal(0, 0.35), rng.uniform(0.35, 0.9)) for _ in range(2))
+    mask = torch.lerp(blurred(optics.mask, down.outer(across)), optics.mask.mean(), 0.3 * rng.random() ** 2)
+    frame = Optics(mask, optics.shifts).forward(truth).transpose(0, 1)
+    return blurred(frame, taps(0, 0.1 + 0.35 * optics.spread / optics.bands)[None]).transpose(0, 1)
