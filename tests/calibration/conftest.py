@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from snapcube import Camera, Cube, read_frame
 from snapcube.physics import masks
-from snapcube.training.scenes import dead_leaves
+from snapcube.physics.scenes import dead_leaves
 
 SIDE, WAVELENGTHS = 112, np.linspace(450, 650, 10)
 

@@ -10,8 +10,9 @@ from snapcube.benchmarks.ablation import VARIATIONS
 from snapcube.benchmarks.generated import example_camera
 from snapcube.methods.networks.weights import Weights, build_network, shipped_path
 from snapcube.training.examples import Examples
+from snapcube.training.held_out import read_split
 from snapcube.training.recipe import SHIPPED, Recipe
-from snapcube.training.run import read_split, train
+from snapcube.training.run import train
 
 TINY = Recipe(
     network={"stages": 2, "fine": 8, "coarse": 8},

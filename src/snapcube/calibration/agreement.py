@@ -8,6 +8,7 @@ What chance alone would give is measured by trying each patch against the patter
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from snapcube.calibration.patches import Patches, detail, flat, orthonormal, smooth_spectra
 from snapcube.camera import Camera
@@ -95,7 +96,8 @@ class Agreement:
     def _match(self, chosen: np.ndarray, details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Patches x K: each patch's correlation with its own patterns, and its mean squared one with others'."""
         patterns, tops = self._patterns[chosen], self._patches.tops[chosen]
-        products = (details @ patterns.reshape(-1, patterns.shape[2]).T).reshape(len(chosen), len(chosen), -1)
+        # In PyTorch: NumPy's BLAS threads would spin on for many milliseconds, and halve the network's speed.
+        products = torch.einsum("ip,jkp->ijk", torch.from_numpy(details).float(), torch.from_numpy(patterns)).numpy()
         strangers = (tops[:, None] != tops).astype(np.float32)  # patches in one row share stretches of a CASSI mask
         others = (strangers[:, None] @ np.square(products))[:, 0] / strangers.sum(1, keepdims=True)
         return products.diagonal().T, others

@@ -40,7 +40,7 @@ class Camera:
     sensitivity: np.ndarray | None = None  # per band
     noise: Noise | None = None  # None if unknown
     sensor: Sensor = field(default_factory=Sensor)
-    files: tuple[Path, ...] = ()  # that it was loaded from
+    files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from
 
     def __post_init__(self) -> None:
         for name, value in checked_fields(self).items():

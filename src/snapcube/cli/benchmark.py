@@ -41,12 +41,12 @@ def quality(
     """Score methods on simulated snapshots of each scene. With none named, `auto` and `tv`."""
     from snapcube import Camera, Noise, Reconstructor, read_cubes
     from snapcube.benchmarks.quality import quality_table, score_method, score_results, toolbox_camera
-    from snapcube.training.run import as_seen
+    from snapcube.training.held_out import as_seen
 
     _check(outputs)
     camera = Camera.load(camera_file) if camera_file else toolbox_camera(data)
     noise = Noise(shot_bits, read_noise) if shot_bits or read_noise else None
-    truths = {name: as_seen(name, cube, camera) for name, cube in read_cubes(data, camera.bands)}
+    truths = as_seen(read_cubes(data, camera.bands), camera)
     others = [score_results(source, truths, protocol) for source in results or []]
     names = methods or ([] if weights or results else ["auto", "tv"])
     ours = [(name, Reconstructor(camera, name, device=device, check=False)) for name in names]
@@ -98,8 +98,8 @@ def ablation(
     """Train and score the paper's variations of MG-S2MLPNet at equal steps."""
     from snapcube import Camera
     from snapcube.benchmarks.ablation import VARIATIONS, ablate, ablation_table
+    from snapcube.training.held_out import read_split
     from snapcube.training.recipe import Recipe
-    from snapcube.training.run import read_split
 
     _check(outputs)
     camera, recipe = Camera.load(camera_file), Recipe.load(recipe_name).with_budget(steps, None)

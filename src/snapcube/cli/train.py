@@ -26,13 +26,13 @@ def train(
     steps: Steps = None,
     minutes: Minutes = None,
     device: Device = "auto",
-    compiled: Annotated[
-        bool, typer.Option("--compile", help="Use torch.compile: minutes to start, then faster steps.")
-    ] = False,
 ) -> None:
     """Train a network. The same command goes on from its checkpoint after a stop."""
+    from accelerate import PartialState
+
     from snapcube import Camera
     from snapcube.training import run
+    from snapcube.training.held_out import read_split
     from snapcube.training.recipe import Recipe
     from snapcube.training.trainer import Trainer
 
@@ -41,7 +41,7 @@ def train(
     recipe = (Recipe.load(recipe_name) if recipe_name else run.default_recipe(camera, start)).with_budget(
         steps, minutes
     )
-    cubes, held_out = run.read_split(data, validation, camera)
+    cubes, held_out = read_split(data, validation, camera)
     with progress_bar() as bar:
         task = bar.add_task("Training", total=1)
 
@@ -59,8 +59,8 @@ def train(
             validation=held_out,
             start=start,
             device=device,
-            compiled=compiled,
             report=report,
         )
+    PartialState().destroy_process_group()
     if process_share()[0] == 0:
         typer.echo(f"wrote {output}")

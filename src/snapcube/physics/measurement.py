@@ -18,7 +18,8 @@ class Measurement(NamedTuple):
     exposure: Tensor  # batch x 1 x 1 x 1: see `exposure_of`
 
     def to(self, device: torch.device) -> "Measurement":
-        return self._make(None if part is None else part.to(device) for part in self)
+        weight = None if self.weight is None else self.weight.to(device)
+        return Measurement(self.frame.to(device), self.noise.to(device), weight, self.exposure.to(device))
 
 
 def exposure_of(frame: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def dead_leaves(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator
         light = rng.uniform(0.25, 1) * depth.clip(0) ** rng.choice([0, 0.15, 0.4]) * (1 + rng.uniform(0, 0.3) * along)
         pattern = (np.sin(along * radius / rng.uniform(0.7, 4)), grain - 0.7, along, -np.ones_like(grain))
         inks[:, *window][:, inside] = rng.integers(_MATERIALS, size=(2, 1))
-        blend[window][inside] = (rng.uniform(0.5, 4) * pattern[min(rng.integers(7), 3)]).clip(0, 1)[inside]
+        blend[window][inside] = (rng.uniform(0.5, 4) * pattern[min(int(rng.integers(7)), 3)]).clip(0, 1)[inside]
         shade[window][inside] = (light * np.exp(0.3 * rng.random() ** 3 * grain))[inside]
         gloss[window][inside] = (rng.random() < 0.3) * 0.4 * np.exp(-30 * ((along - 0.3) ** 2 + across**2))[inside]
     materials = _reflectances(wavelengths, rng)

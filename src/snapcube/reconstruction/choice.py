@@ -47,7 +47,7 @@ def choose(camera: Camera, name: str, weights: str | Path | Weights | None) -> C
         return Choice(name, network, "as asked")
     if obstacle := _obstacle(camera, network):
         return Choice("tv", SubspaceTV(), f"the shipped weights do not fit: {obstacle}")
-    return Choice("fast", network, _fit(camera))
+    return Choice("fast", network, "no larger model is shipped" if name == "best" else _fit(camera))
 
 
 def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | None) -> Weights:

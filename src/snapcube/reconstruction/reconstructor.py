@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
@@ -63,7 +64,7 @@ class Reconstructor:
         if len(pipeline.tiles) == 1:
             cube = next(parts)[1].cpu().contiguous()
         else:
-            cube = torch.empty(pipeline.shape)
+            cube = torch.from_numpy(np.empty(pipeline.shape, np.float32))  # NumPy asks for huge pages
             for tile, part in parts:
                 cube[tile.rows.kept, tile.columns.kept] = part
         return Cube(camera.unturned(cube.numpy()), camera.wavelengths)

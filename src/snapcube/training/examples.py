@@ -53,18 +53,20 @@ class Examples:
             optics = camera.optics().to(self.device)
         else:
             optics = self._part_of_camera(rng)
-        truth = torch.stack(
-            [self._scene(camera, *optics.mask.shape[2:], rng).movedim(0, -1) for _ in range(recipe.batch)]
-        ).movedim(-1, 1)
+        rows, columns = optics.mask.shape[2:]
+        scenes = [self._scene(camera, rows, columns, rng).movedim(0, -1) for _ in range(recipe.batch)]
+        truth = torch.stack(scenes).movedim(-1, 1)  # channels-last
         measurement = self._measure(optics, truth, rng)
         return Batch(optics, band_positions(camera.wavelengths, camera.bands), measurement, truth)
 
     def _part_of_camera(self, rng: Generator) -> Optics:
         mask = self.optics.mask
-        trimmed = rng.integers(4) * (rng.random() < 0.2) if self.recipe.augment else 0  # so that padding is learned
+        trimmed = (
+            int(rng.integers(4)) * (rng.random() < 0.2) if self.recipe.augment else 0
+        )  # so that padding is learned
         for axis, size in ((2, self.recipe.rows), (3, self.recipe.columns - trimmed)):
             size = min(size, mask.shape[axis])
-            mask = mask.narrow(axis, rng.integers(mask.shape[axis] - size + 1), size)
+            mask = mask.narrow(axis, int(rng.integers(mask.shape[axis] - size + 1)), size)
         return Optics(mask, self.optics.shifts)
 
     def _scene(self, camera: Camera, rows: int, columns: int, rng: Generator) -> Tensor:

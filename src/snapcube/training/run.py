@@ -12,16 +12,16 @@ import numpy as np
 import torch
 
 from snapcube.camera import Camera
-from snapcube.cube import Cube, read_cubes
+from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import check_writable
-from snapcube.files.stored import naming, shape_text
 from snapcube.fingerprint import fingerprint
 from snapcube.methods.networks.weights import Weights, build_network, shipped_path
 from snapcube.metrics import psnr
 from snapcube.reconstruction.choice import fitting_weights
 from snapcube.reconstruction.devices import pick_device
 from snapcube.reconstruction.reconstructor import Reconstructor
+from snapcube.training.held_out import as_seen, glance
 from snapcube.training.recipe import Recipe
 from snapcube.training.trainer import Trainer
 
@@ -34,20 +34,6 @@ class LogEntry(NamedTuple):
     seconds: float
     loss: float
     psnr: float | None  # on the validation cubes
-
-
-def read_split(data: Path | None, validation: Path | None, camera: Camera) -> tuple[dict[str, Cube], dict[str, Cube]]:
-    """Training and validation cubes. A cube that is in both is only validated on."""
-    cubes, held_out = (dict(read_cubes(folder, camera.bands)) if folder else {} for folder in (data, validation))
-    taken = {_glance(cube) for cube in held_out.values()}
-    cubes = {name: cube for name, cube in cubes.items() if _glance(cube) not in taken}
-    if data and not cubes:
-        raise SnapcubeError(f"{data}: all its cubes are also validation cubes, so there is nothing to train on")
-    return cubes, held_out
-
-
-def _glance(cube: Cube) -> str:
-    return fingerprint(cube.data[::8, ::8])
 
 
 def default_recipe(camera: Camera, start: Weights | None) -> Recipe:
@@ -69,7 +55,6 @@ def train(
     validation: Mapping[str, Cube] | None = None,
     start: Weights | None = None,
     device: str = "auto",
-    compiled: bool = False,
     report: Callable[[Trainer, LogEntry | None], None] = lambda trainer, entry: None,
 ) -> Weights:
     """Train, or go on from the checkpoint beside `output`. With no cubes, procedural scenes serve.
@@ -84,16 +69,16 @@ def train(
         raise SnapcubeError("the recipe has no budget; give steps or minutes")
     if start and start.method != recipe.method:
         raise SnapcubeError(f"the starting weights are for {start.method}, and the recipe is for {recipe.method}")
-    truths = {name: as_seen(name, cube, camera) for name, cube in (validation or {}).items()}
+    truths = as_seen((validation or {}).items(), camera)
     torch.manual_seed(recipe.seed)
     network = start.network if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
     identity = {
         "recipe": asdict(recipe) | {"steps": None, "minutes": None},
         "camera": fingerprint(camera),
-        "set of cubes": fingerprint([_glance(cube) for cube in cubes.values()]),
+        "set of cubes": fingerprint([glance(cube) for cube in cubes.values()]),
         "start": fingerprint(network) if start else None,
     }
-    trainer = Trainer(network, cubes, camera, recipe, pick_device(device), compiled)
+    trainer = Trainer(network, cubes, camera, recipe, pick_device(device))
     checkpoint = output.with_suffix(".checkpoint")
     if checkpoint.exists():
         trainer.resume(checkpoint, identity)
@@ -128,21 +113,7 @@ def train(
     )
     if main:
         weights.save(output)
-    trainer.accelerator.end_training()
     return weights
-
-
-def as_seen(name: str, cube: Cube, camera: Camera) -> Cube:
-    """A test scene at the camera's wavelengths, cut to the camera's size about its centre."""
-    rows, columns, _ = camera.cube_shape
-    top, left = (max(have - want, 0) // 2 for have, want in zip(cube.data.shape, (rows, columns), strict=False))
-    with naming(name):
-        seen = Cube(cube.data[top : top + rows, left : left + columns], cube.wavelengths).resample(camera.wavelengths)
-        if seen.data.shape != camera.cube_shape:
-            raise SnapcubeError(
-                f"is {shape_text(cube.data.shape)}, but the camera sees {shape_text(camera.cube_shape)}"
-            )
-    return seen
 
 
 def _validate(weights: Weights, camera: Camera, truths: Mapping[str, Cube], device: str) -> float:

@@ -52,7 +52,6 @@ class Trainer:
         camera: Camera,
         recipe: Recipe,
         device: torch.device,
-        compiled: bool,
     ) -> None:
         if device.index is not None:
             torch.cuda.set_device(device)
@@ -60,8 +59,6 @@ class Trainer:
         device = self.accelerator.device
         self.network, self.recipe, self.progress = network.to(device), recipe, Progress()
         network.precision = fastest_precision(device)
-        if compiled:
-            network.compile_core()
         self.examples = Examples(cubes, camera, recipe, device)
         self.objective = self.accelerator.prepare(Objective(network))
         self.optimisers = _optimisers(network, recipe)

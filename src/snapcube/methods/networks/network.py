@@ -30,10 +30,6 @@ class Network(nn.Module, ABC, Generic[Rig]):
     @abstractmethod
     def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor: ...
 
-    def compile_core(self) -> None:
-        """Compile the part whose shapes stay the same from one training step to the next."""
-        self.compile()
-
     def autocast(self, like: Tensor) -> torch.autocast:
         return torch.autocast(like.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
 

@@ -56,53 +56,34 @@ class FastFilterArray(Unfolding[FilterRig]):
 
     def forward(self, rig: FilterRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
-        level = exposure / rig.gain
-        divided = _pad(frame) / (rig.flat * level)
+        rows, columns, size, level = *frame.shape[2:], rig.basis.shape[1], exposure / rig.gain
+        frame = _pad(frame) / (rig.flat * level)
         trust = rig.response[:, :1].contiguous() * (1 if weight is None else _pad(weight))
         nearby = box(trust, 3)
-        grey = box(divided * trust, 3) / (nearby + 1e-3)
-        if weight is not None:
-            grey = inpaint(grey, (9 * nearby).clamp(max=1))
-        traits = torch.cat([rig.traits, noise_traits((noise / exposure).mean())])
-        coefficients = self.unfold(
-            rig.response, rig.whitened, rig.whitening, divided, trust.expand_as(grey).contiguous(), grey, level, traits
-        )
-        return mix(rig.basis, coefficients[..., : frame.shape[2], : frame.shape[3]])
-
-    def compile_core(self) -> None:
-        self.unfold = torch.compile(self.unfold, dynamic=False)  # type: ignore[method-assign]
-
-    def unfold(
-        self,
-        response: Tensor,
-        whitened: Tensor,
-        whitening: Tensor,
-        frame: Tensor,
-        trust: Tensor,
-        grey: Tensor,
-        level: Tensor,
-        traits: Tensor,
-    ) -> Tensor:
-        """From a frame divided by `level` to coefficients. No shape here depends on the camera."""
+        grey = box(frame * trust, 3) / (nearby + 1e-3)
+        grey = grey if weight is None else inpaint(grey, (9 * nearby).clamp(max=1))
         scale = (box(box(grey.abs(), 5), 5) + 0.03).sqrt()  # evens out bright and dark regions
         frame = frame / scale
-        estimate, hidden = with_channels(grey / scale, response.shape[1]), None
-        for stage, dials, high_pass in zip(self.stages, self.dials(traits), self.high_passes, strict=True):
-            residual = (frame - dot(response, estimate)) * trust
+
+        estimate, hidden = with_channels(grey / scale, size), None
+        all_dials = self.dials(torch.cat([rig.traits, noise_traits((noise / exposure).mean())]))
+        for stage, dials, high_pass in zip(self.stages, all_dials, self.high_passes, strict=True):
+            residual = (frame - dot(rig.response, estimate)) * trust
             detail = correlate(residual, high_pass)
             calm = (box(detail.detach().square(), 3) + 1e-4 * (3 * dials["floor"]).exp()).rsqrt() * trust
-            gradient = whitened * (detail * calm / add_enlarged_(torch.full_like(calm, 1e-3), shrink(calm)))
-            step = mix(whitening.T * (0.5 + dials["step"]), shrink(gradient))
+            gradient = rig.whitened * (detail * calm / add_enlarged_(torch.full_like(calm, 1e-3), shrink(calm)))
+            step = mix(rig.whitening.T * (0.5 + dials["step"]), shrink(gradient))
             gradient[:, :1] = residual  # brightness needs no high-pass
-            gains = dials["gains"].exp() * F.pad(torch.ones_like(dials["step"]), (0, len(whitening)), value=20)
+            gains = dials["gains"].exp() * F.pad(frame.new_ones(size), (0, size), value=20)
             with self.autocast(frame):
                 change, hidden = stage(join(estimate, gradient), gains, 0.1 * dials["bias"], hidden)
             growth = 1 + change[:, :1].contiguous() / (estimate[:, :1].contiguous().abs() + 0.3)
             estimate = add_enlarged_(change.addcmul_(estimate, growth), step)  # brighter, in the pixel's own colour
-        estimate = estimate + with_channels(
-            (frame - dot(response, estimate)) * trust * (2 + 4 * dials["fit"]).sigmoid(), len(whitening)
-        )
-        return estimate * (scale * level)
+
+        # Brightness takes what is left of the residual, or less of it where there is noise.
+        leftover = (frame - dot(rig.response, estimate)) * trust * (2 + 4 * dials["fit"]).sigmoid()
+        estimate = with_channels(leftover, size).add_(estimate) * (scale * level)
+        return mix(rig.basis, estimate[..., :rows, :columns])
 
 
 def _pad(maps: Tensor) -> Tensor:

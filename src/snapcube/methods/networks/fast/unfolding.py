@@ -26,7 +26,7 @@ class FastConfig:
 class Unfolding(Network[Rig]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    margin, tile_pixels, cached_pixels = 24, 2**18, 2**22
+    margin, tile_pixels, cached_pixels = 24, 200_000, 2**21
 
     def __init__(self, config: FastConfig, inputs: int, outputs: int) -> None:
         super().__init__()

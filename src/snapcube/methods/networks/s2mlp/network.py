@@ -105,7 +105,8 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
         frame = measurement.frame if measurement.weight is None else measurement.frame * measurement.weight
         frame = frame / (2 * measurement.exposure)
         with self.autocast(frame):
-            features, levels = self.stem(rig.optics.windows(frame) if self.dispersed else frame), []
+            features = self.stem(rig.optics.windows(frame) if self.dispersed else frame)
+            levels: list[Tensor] = []
             for index, (module, context) in enumerate(zip(self.guided, rig.contexts, strict=True)):
                 if self.fusions and len(levels) >= 2 and index % _MODULES_PER_LEVEL == 0:
                     features = self.fusions[len(levels) - 2](torch.cat(levels, 1))

@@ -1,0 +1,39 @@
+"""Scenes to score on, kept apart from those to train on."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from snapcube.camera import Camera
+from snapcube.cube import Cube, read_cubes
+from snapcube.errors import SnapcubeError
+from snapcube.files.stored import naming, shape_text
+from snapcube.fingerprint import fingerprint
+
+
+def read_split(data: Path | None, validation: Path | None, camera: Camera) -> tuple[dict[str, Cube], dict[str, Cube]]:
+    """Training and validation cubes. A cube that is in both is only validated on."""
+    cubes, held_out = (dict(read_cubes(folder, camera.bands)) if folder else {} for folder in (data, validation))
+    taken = {glance(cube) for cube in held_out.values()}
+    cubes = {name: cube for name, cube in cubes.items() if glance(cube) not in taken}
+    if data and not cubes:
+        raise SnapcubeError(f"{data}: all its cubes are also validation cubes, so there is nothing to train on")
+    return cubes, held_out
+
+
+def glance(cube: Cube) -> str:
+    """A digest of enough pixels to tell one scene from another."""
+    return fingerprint(cube.data[::8, ::8])
+
+
+def as_seen(cubes: Iterable[tuple[str, Cube]], camera: Camera) -> dict[str, Cube]:
+    """Scenes at the camera's wavelengths, and cut to its size about their centres."""
+    rows, columns, _ = shape = camera.cube_shape
+    seen = {}
+    for name, cube in cubes:
+        top, left = (max(have - want, 0) // 2 for have, want in zip(cube.data.shape[:2], (rows, columns), strict=True))
+        middle = Cube(cube.data[top : top + rows, left : left + columns].copy(), cube.wavelengths)
+        with naming(name):
+            seen[name] = middle.resample(camera.wavelengths)
+            if seen[name].data.shape != shape:
+                raise SnapcubeError(f"is {shape_text(cube.data.shape)}, but the camera sees {shape_text(shape)}")
+    return seen
