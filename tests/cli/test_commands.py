@@ -40,6 +40,14 @@ def test_simulate_reconstruct_evaluate_and_view_agree_with_the_api(lab, command)
     assert "cube.npy" in Path("page.html").read_text()
 
 
+def test_a_camera_lends_its_wavelengths_to_a_cube_without_them(lab, command):
+    truth = read_cube("scenes/truth.mat")
+    truth.resample(np.linspace(450, 650, 201)).save("fine.mat")
+    truth.save("bare.npy")
+    assert "give --camera" in command("evaluate", "bare.npy", "fine.mat")[2]
+    assert json.loads(command("evaluate", "bare.npy", "fine.mat", "--camera", "rig.toml", "--json")[1])["psnr"] > 50
+
+
 def test_a_white_frame_gives_reflectance(lab, command):
     np.save("white.npy", 4 * np.load("frame.npy"))
     command(*RECONSTRUCT, "frame.npy", "--white", "white.npy", "-o", "ratio.npy")

@@ -9,13 +9,13 @@ from snapcube.metrics import psnr
 
 
 def test_graph_gives_the_cube_that_the_api_gives(lab, photograph, command):
-    camera = replace(lab, sensor=Sensor(dark=3.0, saturation=9.0))
-    camera = replace(camera, direction="up") if camera.kind == "cassi" else camera
+    changes = {"direction": "up"} if lab.kind == "cassi" else {"sensor": Sensor(dark=3.0, saturation=9.0)}
+    camera = replace(lab, **changes)
     camera.save("raw.toml")
     assert command("export", "--camera", "raw.toml", "-o", "rig.onnx")[0] == 0
     session, reconstruct = onnxruntime.InferenceSession("rig.onnx"), Reconstructor(camera)
     for noise in (None, Noise(read=0.02)):
         snapshot = camera.capture(photograph(camera), noise, seed=0)
-        snapshot[5, 7] = 9
+        snapshot[5:9, 7:11] = 9
         (cube,) = session.run(["cube"], {"snapshot": np.ascontiguousarray(snapshot, np.float32)})
         assert psnr(cube, reconstruct(snapshot).data) > 50

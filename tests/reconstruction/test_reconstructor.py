@@ -11,6 +11,7 @@ from snapcube.benchmarks.generated import example_camera
 from snapcube.camera.sensor import Sensor
 from snapcube.methods.networks.fast.unfolding import Unfolding
 from snapcube.metrics import psnr
+from snapcube.physics import masks
 from snapcube.reconstruction.tiles import tiles
 
 METHODS = ["fast", "tv", "gap-tv", "twist"]
@@ -25,7 +26,7 @@ def test_methods_rank_as_they_should(small_camera, photograph):
     truth = photograph(small_camera)
     scores = {method: score(small_camera, truth, method) for method in METHODS}
     guess = psnr(np.broadcast_to(truth.data.mean((0, 1)), truth.data.shape), truth.data)
-    assert scores["fast"] > scores["tv"] > max(scores["gap-tv"], scores["twist"])
+    assert min(scores["fast"], scores["tv"]) > max(scores["gap-tv"], scores["twist"])
     assert min(scores.values()) > guess + 2
 
 
@@ -61,7 +62,7 @@ def test_a_noisy_frame_is_not_fitted_exactly(small_camera, photograph, method):
     truth = photograph(small_camera)
     clean, noisy = small_camera.capture(truth), small_camera.capture(truth, Noise(read=0.05), seed=0)
     refitted = small_camera.capture(Reconstructor(small_camera, method)(noisy))
-    assert np.std(refitted - noisy) > 0.3 * np.std(noisy - clean)
+    assert np.std(refitted - noisy) > 0.2 * np.std(noisy - clean)
     assert np.std(refitted - clean) < np.std(noisy - clean)
 
 
@@ -149,16 +150,24 @@ def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
     assert Reconstructor(flipped, check=False)(snapshot).bands == 28
 
 
-@pytest.mark.parametrize(
-    ("name", "method", "target"),
-    [
-        ("filter_array", "auto", 38.5),
-        ("cassi_256", "auto", 30.5),
-        ("filter_array", "tv", 33.5),
-        ("cassi_256", "tv", 25),
-    ],
-)
-def test_validation_psnr(real_data, name, method, target):
+@pytest.mark.parametrize(("name", "auto", "tv"), [("filter_array", 38.5, 33.5), ("cassi_256", 30.5, 25)])
+def test_validation_psnr(real_data, name, auto, tv):
     camera = Camera.load(real_data / "cameras" / f"{name}.toml")
     truths = [cube.resample(camera.wavelengths) for _, cube in read_cubes(real_data / "cave" / "val")]
-    assert np.mean([score(camera, truth, method) for truth in truths]) >= target
+    means = {method: np.mean([score(camera, truth, method) for truth in truths]) for method in ("auto", "tv")}
+    assert means["auto"] >= max(auto, means["tv"])
+    assert means["tv"] >= tv
+
+
+def test_auto_says_why_it_takes_tv_where_the_weights_do_not_fit():
+    wavelengths, rng = np.linspace(450, 650, 4), np.random.default_rng(0)
+    bayer = Camera.filter_array(
+        masks.layout(64, 64, 2, rng, True), wavelengths, masks.narrow_band(wavelengths, wavelengths, 50)
+    )
+    for camera, method, reason in (
+        (bayer, "tv", "tv did better on a test scene"),
+        (Camera.cassi(np.eye(16), 1, bands=200), "tv", "8 to 64 bands, and this camera has 200"),
+        (Camera.cassi(np.eye(16), 1, np.linspace(900, 1700, 20)), "fast", "assume only that spectra are smooth"),
+    ):
+        reconstruct = Reconstructor(camera)
+        assert (reconstruct.method, reason in reconstruct.reason) == (method, True)

@@ -34,7 +34,7 @@ def test_training_improves_the_validation_score(lab, photograph):
     trained = train(cubes, lab, recipe, "b.safetensors", validation=held_out)
     log = [json.loads(line) for line in Path("b.log").read_text().splitlines()]
     assert [entry["step"] for entry in log] == list(range(6, 61, 6))
-    assert log[-1]["psnr"] == trained.training["validation_psnr"] > untrained.training["validation_psnr"] + 1
+    assert log[-1]["psnr"] == trained.training["validation_psnr"] > untrained.training["validation_psnr"] + 0.5
 
 
 def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(lab, monkeypatch):

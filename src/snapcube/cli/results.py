@@ -30,6 +30,11 @@ def evaluate(
         wavelengths = Camera.load(camera).wavelengths
         with naming(cube):
             estimate = estimate.resample(wavelengths)
+    if estimate.wavelengths is None and reference.wavelengths is not None and estimate.bands != reference.bands:
+        raise SnapcubeError(
+            f"{cube}: has {estimate.bands} bands and no wavelengths, and the truth has {reference.bands}; "
+            "give --camera, so that the truth can be resampled"
+        )
     with naming(f"{cube} against {truth}"):
         scores = metrics.evaluate(estimate, reference, protocol, peak)
     if as_json:

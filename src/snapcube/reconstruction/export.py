@@ -58,6 +58,9 @@ def export(camera: Camera, path: str | Path, method: str = "auto", weights: str 
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), atomic_path(path) as temporary:
         example = (torch.ones(camera.snapshot_shape),)
         graph = _Graph(camera, network).eval()
-        program = torch.onnx.export(graph, example, input_names=["snapshot"], output_names=["cube"], verbose=False)
+        # The exporter's optimiser takes `x + 1e-9` for `x`, and so divides by zero. Runtimes have their own.
+        program = torch.onnx.export(
+            graph, example, input_names=["snapshot"], output_names=["cube"], optimize=False, verbose=False
+        )
         assert program
         program.save(temporary, external_data=False)
