@@ -16,6 +16,7 @@ from snapcube.methods.solvers.tv import SubspaceTV
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.scenes import dead_leaves
 from snapcube.physics.subspace import band_positions
+from snapcube.reconstruction.tiles import middle
 
 SOLVERS = {"tv": SubspaceTV, "gap-tv": GapTV, "twist": TwIST}
 METHODS = ("auto", "fast", "best", "s2mlp", *SOLVERS)
@@ -75,7 +76,8 @@ def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | 
 def _obstacle(camera: Camera, network: Method) -> str | None:
     """Why the shipped network would do worse than `tv`, if it would."""
     if camera.kind == "filter-array":  # layouts and filters vary in too many ways for a rule
-        if _trial_error(camera, network) < 1.5 * _trial_error(camera, SubspaceTV(rounds=100)):  # flat leaves favour tv
+        network_error, tv_error = _trial_errors(camera, network, SubspaceTV(rounds=100))
+        if network_error < 1.5 * tv_error:  # flat leaves favour tv
             return None
         return "tv did better on a test scene through these filters"
     if not _CASSI_BANDS[0] <= camera.bands <= _CASSI_BANDS[1]:
@@ -86,15 +88,16 @@ def _obstacle(camera: Camera, network: Method) -> str | None:
 
 
 @torch.inference_mode()
-def _trial_error(camera: Camera, method: Method) -> float:
-    """The mean squared error on a generated scene, through the middle of the mask."""
-    window = (slice(start := max(length - 64, 0) // 2, start + 64) for length in camera.cube_shape[:2])
+def _trial_errors(camera: Camera, *methods: Method) -> list[float]:
+    """Each one's mean squared error on a generated scene, through the middle of the mask."""
+    window = (middle(length, 64) for length in camera.cube_shape[:2])
     optics, positions = camera.optics(*window), band_positions(camera.wavelengths, camera.bands)
     scene = dead_leaves(128, 128, 450 + 200 * positions, np.random.default_rng(0)).data
     truth = as_batch(scene[: optics.mask.shape[2], : optics.mask.shape[3]])
     exposure = exposure_of(frame := optics.forward(truth))
-    cube = method(method.rig(optics, positions, optics), Measurement(frame, 0.003 * exposure, None, exposure))
-    return float((cube - truth).square().mean()) + 1e-12
+    measurement = Measurement(frame, 0.003 * exposure, None, exposure)
+    cubes = (method(method.rig(optics, positions, optics), measurement) for method in methods)
+    return [float((cube - truth).square().mean()) + 1e-12 for cube in cubes]
 
 
 def _fit(camera: Camera) -> str:

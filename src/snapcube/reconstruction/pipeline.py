@@ -12,7 +12,7 @@ from snapcube.methods.method import Method
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.noise_meter import NoiseMeter
 from snapcube.physics.subspace import band_positions
-from snapcube.reconstruction.tiles import Tile, tiles
+from snapcube.reconstruction.tiles import Tile, middle, tiles
 
 _SAMPLE_SIDE = 256
 _SMALLEST_METERED_SIDE = 16
@@ -32,7 +32,7 @@ class Pipeline:
         rows, columns = camera.turned(camera.mask).shape[:2]
         self.shape = (rows, columns, camera.bands)
 
-        self.centre = (_middle(rows), slice(None) if camera.spread else _middle(columns))
+        self.centre = (middle(rows, _SAMPLE_SIDE), slice(None) if camera.spread else middle(columns, _SAMPLE_SIDE))
         sample = camera.optics(*self.centre)
         self.sample = sample.to(device)
         self.meter = None
@@ -74,8 +74,3 @@ class Pipeline:
     def _rig(self, tile: Tile) -> Any:
         optics = self.camera.optics(tile.rows.seen, tile.columns.seen).to(self.device)
         return self.method.rig(optics, self.positions, self.sample)
-
-
-def _middle(length: int) -> slice:
-    start = max(length - _SAMPLE_SIDE, 0) // 2
-    return slice(start, start + _SAMPLE_SIDE)

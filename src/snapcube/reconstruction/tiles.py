@@ -36,3 +36,9 @@ def _spans(length: int, most: int, margin: int) -> list[Span]:
         Span(slice(start, min(start + size, length)), slice(max(start - margin, 0), min(start + size + margin, length)))
         for start in range(0, length, size)
     ]
+
+
+def middle(length: int, size: int) -> slice:
+    """The central `size` pixels of an axis, or all of a shorter one."""
+    start = max(length - size, 0) // 2
+    return slice(start, start + size)

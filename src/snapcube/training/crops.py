@@ -9,6 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.cube import Cube, interpolation
+from snapcube.physics.subspace import band_positions
 
 _CELL = 16  # pixels
 
@@ -63,7 +64,7 @@ def _resampling(known: np.ndarray, places: np.ndarray, rng: Generator | None) ->
     """The known x places matrix that resamples spectra, and with `rng` also alters them."""
     lamp = np.ones(len(places))
     if rng:
-        position = (places - places.min()) / (np.ptp(places) or 1)
+        position = band_positions(places, len(places))
         lamp = np.exp(sum(rng.normal(0, 0.22 / wave) * np.cos(np.pi * wave * position) for wave in (1, 2, 3)))
         if rng.random() < 0.1:  # the peaks of an LED or a fluorescent tube
             lamp *= 0.5 + np.exp(-(((position - rng.random((2, 1))) / rng.uniform(0.04, 0.15)) ** 2)).sum(0)

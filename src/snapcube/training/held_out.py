@@ -8,6 +8,7 @@ from snapcube.cube import Cube, read_cubes
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import naming, shape_text
 from snapcube.fingerprint import fingerprint
+from snapcube.reconstruction.tiles import middle
 
 
 def read_split(data: Path | None, validation: Path | None, camera: Camera) -> tuple[dict[str, Cube], dict[str, Cube]]:
@@ -30,10 +31,10 @@ def as_seen(cubes: Iterable[tuple[str, Cube]], camera: Camera) -> dict[str, Cube
     rows, columns, _ = shape = camera.cube_shape
     seen = {}
     for name, cube in cubes:
-        top, left = (max(have - want, 0) // 2 for have, want in zip(cube.data.shape[:2], (rows, columns), strict=True))
-        middle = Cube(cube.data[top : top + rows, left : left + columns].copy(), cube.wavelengths)
+        window = middle(cube.data.shape[0], rows), middle(cube.data.shape[1], columns)
+        cropped = Cube(cube.data[window].copy(), cube.wavelengths)
         with naming(name):
-            seen[name] = middle.resample(camera.wavelengths)
+            seen[name] = cropped.resample(camera.wavelengths)
             if seen[name].data.shape != shape:
                 raise SnapcubeError(f"is {shape_text(cube.data.shape)}, but the camera sees {shape_text(shape)}")
     return seen

@@ -62,7 +62,6 @@ class Trainer:
         self.examples = Examples(cubes, camera, recipe, device)
         self.objective = self.accelerator.prepare(Objective(network))
         self.optimisers = _optimisers(network, recipe)
-        self.rates = [optimiser.defaults["lr"] for optimiser in self.optimisers]
 
     @property
     def done(self) -> float:
@@ -78,9 +77,9 @@ class Trainer:
         self.accelerator.backward(loss)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
         if norm.isfinite():
-            for optimiser, rate in zip(self.optimisers, self.rates, strict=True):
+            for optimiser in self.optimisers:
                 for group in optimiser.param_groups:
-                    group["lr"] = rate * decay * min((progress.step + 1) / _WARM_UP, 1)
+                    group["lr"] = recipe.learning_rate * decay * min((progress.step + 1) / _WARM_UP, 1)
                 optimiser.step()
         self.network.zero_grad()
         # Averaged, so that all processes agree on the schedule and on when to stop.
