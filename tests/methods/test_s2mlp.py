@@ -20,7 +20,7 @@ def test_cycle_fc_equals_a_per_pixel_loop(channels, step, vertical, rows, column
         y, x = (row + offset, column) if vertical else (row, column + offset)
         if 0 <= y < rows and 0 <= x < columns:
             expected[:, row, column] += layer.linear.weight[:, channel, 0, 0] * features[0, channel, y, x]
-    torch.testing.assert_close(layer(features)[0], expected)
+    torch.testing.assert_close(layer.linear(layer.shifted(features))[0], expected)
 
 
 @pytest.mark.parametrize(("shifted", "reach"), [(False, slice(8, 16)), (True, slice(4, 12))])

@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import pytest
 import torch
@@ -10,11 +11,13 @@ from snapcube.benchmarks.generated import example_camera
 from snapcube.methods.networks.weights import Weights, build_network, shipped_path
 
 
-@pytest.mark.parametrize("kind", ["cassi", "filter-array"])
-def test_shipped_weights_are_small_and_say_how_they_were_trained(kind):
-    weights = Weights.load(path := shipped_path("fast", kind))
+@pytest.mark.parametrize(
+    ("name", "kind"), [*product(["fast", "best"], ["cassi", "filter-array"]), ("s2mlp", "filter-array")]
+)
+def test_shipped_weights_are_small_and_say_how_they_were_trained(name, kind):
+    weights = Weights.load(path := shipped_path(name, kind))
     assert path.stat().st_size < 5e6
-    assert (weights.method, weights.kind, len(weights.wavelengths)) == ("fast", kind, 28)
+    assert (weights.method, weights.kind, len(weights.wavelengths)) == (name.replace("best", "fast"), kind, 28)
     assert weights.training["step"] > 0
     assert len(weights.training["scenes"]) == 24
     assert not {"balloons_ms", "flowers_ms", "paints_ms", "chart_and_stuffed_toy_ms"} & set(weights.training["scenes"])
@@ -43,6 +46,12 @@ def test_weights_for_another_camera_are_refused():
                 camera,
                 weights=Weights(build_network("s2mlp", "cassi", len(shifts), {}), "s2mlp", "cassi", shifts, None, {}),
             )
+
+
+def test_the_shipped_s2mlp_refuses_cameras_that_it_has_not_learned():
+    for camera in (example_camera("cassi", 64, 64), example_camera("filter-array", 64, 64)):
+        with pytest.raises(SnapcubeError, match="Fabry-Perot filters alone; train some for this camera"):
+            Reconstructor(camera, "s2mlp")
 
 
 def test_foreign_damaged_and_newer_files_are_refused(tmp_path):

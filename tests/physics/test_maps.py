@@ -14,11 +14,13 @@ def test_quick_arithmetic_equals_the_obvious_calls(shape):
     frame, kernel = fine[:, :1, :, 1:], torch.rand(5, 5)
     same = torch.testing.assert_close
     same(maps.add_enlarged_(fine.clone(), coarse), fine + F.interpolate(coarse, scale_factor=4, mode="bilinear"))
-    same(maps.shrink(fine), F.avg_pool2d(F.avg_pool2d(fine, 4), 3, 1, 1, count_include_pad=False))
+    same(maps.shrink(fine), F.avg_pool2d(fine, 4))
     same(maps.box(fine, 5), F.avg_pool2d(F.pad(fine, (2, 2, 2, 2), mode="replicate"), 5, 1))
     same(maps.correlate(frame, kernel), F.conv2d(frame, kernel[None, None], padding=2))
     same(maps.dot(fine, fine + 1), (fine * (fine + 1)).sum(1, keepdim=True))
-    same(maps.scaled(fine, coarse[0, :, 0, 0]), fine * coarse[0, :, :1, :1])
+    same(maps.outer(fine[:, :1], coarse[..., :1, :1]), fine[:, :1] * coarse[..., :1, :1])
+    neighbours = fine.roll(1, 2) + fine.roll(-1, 2) + fine.roll(1, 3) + fine.roll(-1, 3)
+    same(maps.high_pass(fine)[..., 1:-1, 1:-1], (fine - neighbours / 4)[..., 1:-1, 1:-1])
 
 
 def test_inpainting_keeps_what_is_known_and_fills_the_rest_from_it():

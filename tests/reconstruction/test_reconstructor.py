@@ -14,7 +14,7 @@ from snapcube.metrics import psnr
 from snapcube.physics import masks
 from snapcube.reconstruction.tiles import tiles
 
-METHODS = ["fast", "tv", "gap-tv", "twist"]
+METHODS = ["fast", "best", "tv", "gap-tv", "twist"]
 
 
 def score(camera, truth, method="auto", snapshot=None):
@@ -128,7 +128,7 @@ def test_tiles_leave_no_seams(kind, photograph, monkeypatch):
     monkeypatch.setattr(Unfolding, "cached_pixels", 5000)
     reconstruct = Reconstructor(camera)
     tiled = reconstruct(camera.capture(truth)).data
-    assert len(reconstruct.pipeline.tiles) > len(reconstruct.pipeline.rigs)
+    assert len(reconstruct.pipeline.tiles) > len(reconstruct.pipeline.runs)
     assert psnr(tiled, truth.data) > psnr(whole, truth.data) - 0.05
     assert np.square(tiled - whole).mean((1, 2)).max() < 0.05 * np.square(whole - truth.data).mean()
 
@@ -150,13 +150,28 @@ def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
     assert Reconstructor(flipped, check=False)(snapshot).bands == 28
 
 
-@pytest.mark.parametrize(("name", "auto", "tv"), [("filter_array", 38.5, 33.5), ("cassi_256", 30.5, 25)])
-def test_validation_psnr(real_data, name, auto, tv):
+@pytest.mark.parametrize(
+    ("name", "floors"),
+    [
+        ("filter_array", {"tv": 34.5, "s2mlp": 39, "auto": 39.3, "best": 40.7}),
+        ("cassi_256", {"tv": 31.5, "auto": 33.3, "best": 34.5}),
+    ],
+)
+def test_validation_psnr(real_data, name, floors):
     camera = Camera.load(real_data / "cameras" / f"{name}.toml")
     truths = [cube.resample(camera.wavelengths) for _, cube in read_cubes(real_data / "cave" / "val")]
-    means = {method: np.mean([score(camera, truth, method) for truth in truths]) for method in ("auto", "tv")}
-    assert means["auto"] >= max(auto, means["tv"])
-    assert means["tv"] >= tv
+    means = {method: np.mean([score(camera, truth, method) for truth in truths]) for method in floors}
+    assert all(means[method] >= floor for method, floor in floors.items()), means
+    assert means["best"] >= means["auto"] + 0.7
+
+
+def test_the_shipped_s2mlp_bridges_bad_pixels(real_data):
+    camera = Camera.load(real_data / "cameras" / "filter_array.toml")
+    camera = replace(camera, mask=camera.mask[:96, :96])
+    _, scene = next(iter(read_cubes(real_data / "cave" / "val")))
+    truth = Cube(scene.data[:96, :96], scene.wavelengths).resample(camera.wavelengths)
+    spotted = replace(camera, sensor=Sensor(bad_pixels=np.random.default_rng(0).random((96, 96)) < 0.02))
+    assert score(spotted, truth, "s2mlp") > score(camera, truth, "s2mlp") - 2
 
 
 def test_auto_says_why_it_takes_tv_where_the_weights_do_not_fit():

@@ -9,6 +9,9 @@ from snapcube import Camera, Cube, SnapcubeError, read_cubes
 from snapcube.benchmarks.ablation import VARIATIONS
 from snapcube.benchmarks.generated import example_camera
 from snapcube.methods.networks.weights import Weights, build_network, shipped_path
+from snapcube.physics.measurement import Measurement
+from snapcube.physics.optics import Optics
+from snapcube.training.crops import Scenes
 from snapcube.training.examples import Examples
 from snapcube.training.held_out import read_split
 from snapcube.training.recipe import SHIPPED, Recipe
@@ -65,7 +68,9 @@ def test_two_processes_train_one_network(lab, torchrun, command):
     command(*arguments, "one.safetensors")
     one, two = Weights.load("one.safetensors"), Weights.load("two.safetensors")
     assert (two.training["processes"], two.training["step"]) == (2, 6)
-    assert not torch.allclose(one.network.stages[0].read.weight, two.network.stages[0].read.weight, atol=1e-4)
+    assert not torch.allclose(
+        one.network.stages[0].refiner.down.weight, two.network.stages[0].refiner.down.weight, atol=1e-4
+    )
     assert (
         command("reconstruct", "frame.npy", "--camera", "rig.toml", "--weights", "two.safetensors", "-o", "c.npy")[0]
         == 0
@@ -79,7 +84,11 @@ def test_adapting_the_shipped_weights_needs_no_data_and_keeps_to_its_time(lab, c
     adapted, shipped = Weights.load("weights.safetensors"), Weights.load(shipped_path("fast", "cassi"))
     assert adapted.training["seconds"] >= 0.6
     assert adapted.training["start"] == shipped.training
-    assert 0 < (adapted.network.stages[0].read.weight - shipped.network.stages[0].read.weight).abs().max() < 0.01
+    assert (
+        0
+        < (adapted.network.stages[0].refiner.down.weight - shipped.network.stages[0].refiner.down.weight).abs().max()
+        < 0.01
+    )
 
 
 @pytest.mark.parametrize("variation", VARIATIONS)
@@ -123,6 +132,34 @@ def test_cubes_are_resampled_and_brought_to_scale():
     np.testing.assert_allclose(batch.truth[0, :, 3, 3], camera.wavelengths / 700, rtol=1e-3)
     with pytest.raises(SnapcubeError, match="ramp: the cube covers 400 to 700 nm"):
         Examples({"ramp": ramp}, Camera.cassi(np.ones((8, 8)), 1, [800, 900]), Recipe(), torch.device("cpu"))
+
+
+def test_crops_are_whole_windows_of_one_scene_and_small_scenes_are_mirrored():
+    down, across = np.indices((40, 50))
+    ramps = np.dstack([down / 64, across / 64, np.zeros((40, 50))])
+    cubes = [Cube(ramps, [1, 2, 3]), Cube(ramps[:5, :7] + np.array([0, 0, 1]), [1, 2, 3])]
+    scenes = Scenes(cubes * 2, torch.device("cpu"))
+    crops = scenes.crops(200, (12, 20), np.array([1.0, 2, 3]), np.random.default_rng(0), augment=False)
+    small = crops[:, 2].mean((1, 2))
+    assert set(small.tolist()) == {0, 1}
+    for axis in (2, 3):
+        steps = 64 * crops.diff(dim=axis).abs().sum(1)
+        assert set(steps[small == 0].unique().tolist()) == {1}
+        assert set(steps[small == 1].unique().tolist()) == {0, 1}
+
+
+def test_each_crop_of_a_batch_is_reconstructed_as_it_would_be_alone(small_camera, photograph):
+    recipe = TINY.changed(batch=3, other_cameras=1, imperfect=1)
+    examples = Examples({"leaves": photograph(small_camera)}, small_camera, recipe, torch.device("cpu"))
+    network = Weights.load(shipped_path("fast", small_camera.kind)).network
+    for seed in range(4):
+        optics, positions, measurement, _ = examples.draw(np.random.default_rng(seed))
+        last = Optics(optics.mask[2:], optics.shifts)
+        alone = network(
+            network.rig(last, positions, last), Measurement(*(p if p is None else p[2:] for p in measurement))
+        )
+        together = network(network.rig(optics, positions, optics), measurement)
+        torch.testing.assert_close(together[2:], alone, atol=1e-3, rtol=0)
 
 
 @one_camera

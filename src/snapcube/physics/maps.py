@@ -1,6 +1,7 @@
 """Arithmetic on batch x channels x rows x columns maps that lie channels-last in memory.
 
-With so few channels PyTorch's obvious calls leave the vector units idle, so these reach the same results sooner.
+With so few channels PyTorch's obvious calls leave a CPU's vector units idle, so these reach the same results sooner.
+On a GPU the number of calls counts for more, and some take the obvious way.
 """
 
 from functools import reduce
@@ -13,33 +14,43 @@ BLOCK = 8  # columns that a convolution along the rows handles at once
 
 
 def mix(matrix: Tensor, maps: Tensor) -> Tensor:
-    """Apply an outputs x inputs matrix to the channels of every pixel."""
-    return (maps.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
+    """Apply an outputs x inputs matrix, or one for each of the batch, to the channels of every pixel."""
+    return (maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT).unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
     """Each pixel's inner product over the channels."""
     products = (first * second).permute(0, 2, 3, 1)
-    return (products @ products.new_ones(products.shape[3]))[:, None]
+    return (products @ products.new_ones(products.shape[3]) if products.is_cpu else products.sum(3))[:, None]
 
 
-def scaled(maps: Tensor, factors: Tensor) -> Tensor:
-    """Each channel times its factor."""
-    return (maps.permute(0, 2, 3, 1) * factors.repeat(maps.shape[3], 1)).permute(0, 3, 1, 2)
+def outer(image: Tensor, factors: Tensor) -> Tensor:
+    """One map of even width, times each of batch x channels x 1 x 1 factors."""
+    if not image.is_cpu:
+        return (image.permute(0, 2, 3, 1) * factors.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    pairs = (torch.eye(2)[..., None] * factors.permute(0, 2, 3, 1)).flatten(2)
+    return (image.reshape(len(image), -1, 2) @ pairs).view(len(image), *image.shape[2:], -1).permute(0, 3, 1, 2)
 
 
-def with_channels(first: Tensor, channels: int) -> Tensor:
-    """One map, followed by maps of zeros."""
-    return F.pad(first.permute(0, 2, 3, 1), (0, channels - 1)).permute(0, 3, 1, 2)
+def with_channels(maps: Tensor, channels: int) -> Tensor:
+    """The maps, followed by maps of zeros."""
+    missing = channels - maps.shape[1]
+    return F.pad(maps.permute(0, 2, 3, 1), (0, missing)).permute(0, 3, 1, 2) if missing else maps
 
 
-def join(*maps: Tensor) -> Tensor:
-    return torch.cat([part.permute(0, 2, 3, 1) for part in maps], 3).permute(0, 3, 1, 2)
+def overwritten(maps: Tensor, images: dict[int, Tensor]) -> Tensor:
+    """With some channels replaced: in place, unless a gradient may need them."""
+    maps = maps.clone() if torch.is_grad_enabled() else maps
+    for channel, image in images.items():
+        maps[:, channel] = image[:, 0]
+    return maps
 
 
 def box(maps: Tensor, size: int) -> Tensor:
     """The mean over a size x size window, with the edges repeated."""
     summed = F.pad(maps, (size // 2,) * 4, mode="replicate")
+    if not maps.is_cpu:
+        return F.avg_pool2d(summed, size, stride=1)
     for axis in (2, 3):
         first, second, *others = (summed.narrow(axis, start, maps.shape[axis]) for start in range(size))
         summed = reduce(Tensor.add_, others, first + second)
@@ -58,19 +69,31 @@ def inpaint(image: Tensor, weight: Tensor) -> Tensor:
     )
 
 
+def high_pass(maps: Tensor) -> Tensor:
+    """Each pixel less the mean of the four next to it, with zeros beyond the edges."""
+    distance = torch.arange(-1, 2, device=maps.device).abs()
+    distance = distance[:, None] + distance
+    kernel = (distance == 0).float() - 0.25 * (distance == 1)
+    return F.conv2d(maps, kernel.repeat(maps.shape[1], 1, 1, 1), padding=1, groups=maps.shape[1])
+
+
 def shrink(maps: Tensor) -> Tensor:
-    """Means over 12 x 12 pixels, at 1/4 resolution."""
-    strips = maps.permute(0, 2, 3, 1).unflatten(1, (-1, 4)).sum(2).permute(0, 3, 1, 2)
-    return F.avg_pool2d(F.avg_pool2d(strips, (1, 4)) / 4, 3, stride=1, padding=1, count_include_pad=False)
+    """The means of 4 x 4 pixels."""
+    if not maps.is_cpu:
+        return maps.permute(0, 2, 3, 1).unflatten(2, (-1, 4)).unflatten(1, (-1, 4)).mean((2, 4)).permute(0, 3, 1, 2)
+    return F.conv2d(maps, maps.new_full((maps.shape[1], 1, 4, 4), 1 / 16), stride=4, groups=maps.shape[1])
 
 
 def add_enlarged_(maps: Tensor, coarse: Tensor) -> Tensor:
     """Add maps of 1/4 the resolution, interpolated bilinearly, in place."""
-    wide = F.interpolate(coarse, scale_factor=(1, 4), mode="bilinear").permute(0, 2, 3, 1)
-    wide = torch.cat([wide[:, :1], wide, wide[:, -1:]], 1)[:, :, None]
-    shares = maps.new_tensor([[3, 1, 0, 0], [5, 7, 7, 5], [0, 0, 1, 3]])[..., None, None] / 8
+    if not maps.is_cpu:
+        return maps.add_(F.interpolate(coarse, scale_factor=4, mode="bilinear"))
+    shares = maps.new_tensor([[3, 1, 0, 0], [5, 7, 7, 5], [0, 0, 1, 3]]) / 8  # of three neighbours, in four pixels
+    kernel = (shares.T[:, None, None] * torch.eye(maps.shape[1])[..., None]).flatten(0, 1)[:, :, None]
+    wide = F.conv2d(F.pad(coarse, (1, 1, 1, 1), mode="replicate"), kernel).permute(0, 2, 3, 1)
+    wide = wide.reshape(len(maps), -1, 1, maps.shape[3], maps.shape[1])
     strips = maps.permute(0, 2, 3, 1).unflatten(1, (-1, 4))
-    for offset, share in enumerate(shares):
+    for offset, share in enumerate(shares[..., None, None]):
         strips.addcmul_(wide.narrow(1, offset, coarse.shape[2]), share)
     return maps
 
@@ -79,8 +102,8 @@ def block_kernel(kernel: Tensor, left: int = 0) -> Tensor:
     """An outputs x rows x taps kernel on one map, as a kernel on `blocks` of it. `left` zeros go before the taps."""
     outputs, rows, taps = kernel.shape
     right = BLOCK - 1 + -(left + taps - 1) % BLOCK
-    shifted = torch.stack([F.pad(kernel, (left + column, right - column)) for column in range(BLOCK)])
-    return shifted.view(BLOCK * outputs, rows, -1, BLOCK).permute(0, 3, 1, 2)
+    shifted = F.pad(kernel, (left + BLOCK - 1, right)).unfold(2, left + taps + right, 1).flip(2)
+    return shifted.permute(2, 0, 1, 3).reshape(BLOCK * outputs, rows, -1, BLOCK).permute(0, 3, 1, 2)
 
 
 def correlate(frame: Tensor, kernel: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from snapcube.physics.maps import BLOCK, block_kernel, blocks, dot, mix, pixels
 from snapcube.physics.optics import Optics
+from snapcube.physics.uploads import upload
 
 _GRID = np.linspace(0, 1, 64)
 
@@ -45,7 +46,8 @@ def _eigenfunction_weights() -> np.ndarray:
 
 def streaks(optics: Optics, basis: Tensor) -> Tensor:
     """K x (spread + 1): the streak that a point of each basis spectrum leaves on the sensor."""
-    return optics.disperse(basis.T[:, :, None, None])[:, 0, 0]
+    shifts = upload(np.array(optics.shifts, float), basis.device)[:, None]
+    return basis.T @ (1 - (shifts - torch.arange(optics.spread + 1, device=basis.device)).abs()).clamp(min=0)
 
 
 class SubspaceOptics:
@@ -77,9 +79,21 @@ class SubspaceOptics:
         return frame[..., : coefficients.shape[3] + self.optics.spread]
 
     def adjoint(self, frame: Tensor) -> Tensor:
+        return self.masked(self.gathered(frame))
+
+    def gathered(self, frame: Tensor) -> Tensor:
+        """The first half of the adjoint, which undoes the dispersion and is the same for any mask."""
         if self.response is not None:
-            return self.response * frame
+            return frame
         if self.kernel is None:
-            return mix(self.basis.T, self.optics.adjoint(frame))
+            return self.optics.windows(frame)
         padded = blocks(F.pad(frame, (0, -self.optics.spread % BLOCK)))
-        return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]].mul_(self.mask)
+        return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]]
+
+    def masked(self, gathered: Tensor) -> Tensor:
+        """The second half."""
+        if self.response is not None:
+            return self.response * gathered
+        if self.kernel is None:
+            return mix(self.basis.T, self.optics.mask * gathered)
+        return gathered * self.mask

@@ -53,7 +53,7 @@ class RowWhitener:
 
 def fill_along_rows(frame: Tensor, weight: Tensor) -> Tensor:
     """Give pixels of no weight the mean of their neighbours to the left and right."""
-    kernel = frame.new_tensor([[[[0.01, 0.1, 1, 1, 1, 0.1, 0.01]]]])
+    kernel = 0.1 ** (torch.arange(-3.0, 4, device=frame.device).abs() - 1).clamp(min=0).view(1, 1, 1, -1)
     total, count = (F.conv2d(maps, kernel, padding=(0, 3)) for maps in (frame * weight, weight))
     return torch.lerp(total / (count + 1e-6), frame, weight)
 

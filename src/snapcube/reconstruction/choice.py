@@ -40,15 +40,14 @@ def choose(camera: Camera, name: str, weights: str | Path | Weights | None) -> C
         loaded = fitting_weights(weights, camera, name if name in CONFIGS else None)
         return Choice(loaded.method, loaded.network, "with the given weights")
     if name == "s2mlp":
-        raise SnapcubeError(
-            "no s2mlp weights are shipped; train some with `snapcube train --recipe s2mlp` and give them"
-        )
-    network = Weights.load(shipped_path("fast", camera.kind)).network
+        return Choice(name, _shipped_s2mlp(camera), "as asked")
+    size = "best" if name == "best" else "fast"
+    network = Weights.load(shipped_path(size, camera.kind)).network
     if name == "fast":
         return Choice(name, network, "as asked")
     if obstacle := _obstacle(camera, network):
         return Choice("tv", SubspaceTV(), f"the shipped weights do not fit: {obstacle}")
-    return Choice("fast", network, "no larger model is shipped" if name == "best" else _fit(camera))
+    return Choice(size, network, _fit(camera))
 
 
 def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | None) -> Weights:
@@ -71,6 +70,17 @@ def fitting_weights(source: str | Path | Weights, camera: Camera, method: str | 
                 f"and the camera's is {max(camera.shifts):g}"
             )
     return weights
+
+
+def _shipped_s2mlp(camera: Camera) -> Method:
+    """It has learned one set of filters, and gives nonsense with others."""
+    weights = Weights.load(shipped_path("s2mlp", "filter-array"))
+    if (camera.kind, camera.bands) != (weights.kind, len(weights.shifts)) or _obstacle(camera, weights.network):
+        raise SnapcubeError(
+            "the shipped s2mlp weights are for the benchmark's 28-band Fabry-Perot filters alone; "
+            "train some for this camera with `snapcube train --recipe s2mlp`, and give them with --weights"
+        )
+    return weights.network
 
 
 def _obstacle(camera: Camera, network: Method) -> str | None:

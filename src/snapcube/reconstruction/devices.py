@@ -20,6 +20,11 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from giving a tile's working memory back after each layer, and paying for every page again.
 

@@ -1,21 +1,24 @@
 """The whole way from a developed frame to its cube, in tensors: what runs on a device, and what is exported."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from snapcube.camera import Camera
 from snapcube.methods.method import Method
+from snapcube.methods.networks.network import Network
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.noise_meter import NoiseMeter
 from snapcube.physics.subspace import band_positions
+from snapcube.reconstruction.replay import Replay
 from snapcube.reconstruction.tiles import Tile, middle, tiles
 
 _SAMPLE_SIDE = 256
 _SMALLEST_METERED_SIDE = 16
+_GPU_ROOM = 16  # how much larger tiles are on a GPU, which has no use for ones that fit a cache
 
 
 class Pipeline:
@@ -39,12 +42,13 @@ class Pipeline:
         if camera.noise is None and min(rows, columns) >= _SMALLEST_METERED_SIDE:
             self.meter = NoiseMeter(sample, self.positions)
 
-        self.tiles = tiles(
-            rows, columns, method.tile_pixels if tiled else rows * columns, method.margin, whole_rows=camera.spread > 0
-        )
-        self.rigs = [
-            self._rig(tile) for tile in self.tiles[: max(len(self.tiles) * method.cached_pixels // (rows * columns), 1)]
-        ]
+        room = _GPU_ROOM if device.type == "cuda" else 1
+        pixels = room * method.tile_pixels if tiled else rows * columns
+        self.tiles = tiles(rows, columns, pixels, method.margin, whole_rows=camera.spread > 0)
+        kept = max(len(self.tiles) * room * method.cached_pixels // (rows * columns), 1)
+        self.runs = [self._prepared(tile) for tile in self.tiles[:kept]]
+        if device.type == "cuda" and isinstance(method, Network) and len(self.tiles) == 1:
+            self.runs = [Replay(self.runs[0])]
 
     def measure(self, frame: Tensor, weight: Tensor | None) -> Measurement:
         """The frame with its exposure and noise level."""
@@ -63,14 +67,13 @@ class Pipeline:
         """Each tile's part of the cube, rows x columns x bands."""
         frame, noise, weight, exposure = measurement
         for index, tile in enumerate(self.tiles):
-            rig = self.rigs[index] if index < len(self.rigs) else self._rig(tile)
+            run = self.runs[index] if index < len(self.runs) else self._prepared(tile)
             window = (..., tile.rows.seen, slice(tile.columns.seen.start, tile.columns.seen.stop + self.camera.spread))
-            cube = self.method(
-                rig, Measurement(frame[window], noise, None if weight is None else weight[window], exposure)
-            )
+            cube = run(Measurement(frame[window], noise, None if weight is None else weight[window], exposure))
             cube = cube if self.sensitivity is None else cube / self.sensitivity
             yield tile, cube[0, :, tile.rows.inner, tile.columns.inner].permute(1, 2, 0)
 
-    def _rig(self, tile: Tile) -> Any:
+    def _prepared(self, tile: Tile) -> Callable[[Measurement], Tensor]:
+        """The method, with its rig for one tile."""
         optics = self.camera.optics(tile.rows.seen, tile.columns.seen).to(self.device)
-        return self.method.rig(optics, self.positions, self.sample)
+        return partial(self.method, self.method.rig(optics, self.positions, self.sample))

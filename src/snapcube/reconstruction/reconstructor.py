@@ -14,7 +14,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.methods.networks.network import Network, fastest_precision
 from snapcube.methods.networks.weights import Weights
 from snapcube.reconstruction.choice import choose
-from snapcube.reconstruction.devices import keep_freed_memory, pick_device
+from snapcube.reconstruction.devices import keep_freed_memory, pick_device, wait_for
 from snapcube.reconstruction.pipeline import Pipeline
 
 
@@ -62,7 +62,9 @@ class Reconstructor:
         self.noise = float(measurement.noise)
         parts = pipeline.parts(measurement.to(self.device))
         if len(pipeline.tiles) == 1:
-            cube = next(parts)[1].cpu().contiguous()
+            # Without blocking, a GPU copies to page-locked memory, which is many times quicker.
+            cube = next(parts)[1].contiguous().to("cpu", non_blocking=True)
+            wait_for(self.device)
         else:
             cube = torch.from_numpy(np.empty(pipeline.shape, np.float32))  # NumPy asks for huge pages
             for tile, part in parts:

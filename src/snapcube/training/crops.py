@@ -10,67 +10,83 @@ from torch import Tensor
 
 from snapcube.cube import Cube, interpolation
 from snapcube.physics.subspace import band_positions
+from snapcube.physics.uploads import upload
 
 _CELL = 16  # pixels
 
 
 class Scenes:
-    """Scenes in half precision, and where they have detail: crops are drawn there more often."""
+    """Scenes with the same wavelengths, in half precision, and where they have detail, to draw crops there.
+
+    All pixels lie in one table, so that one look-up cuts a whole batch.
+    """
 
     def __init__(self, cubes: Sequence[Cube], device: torch.device) -> None:
-        self.wavelengths = [np.asarray(cube.wavelengths) for cube in cubes]
-        self.scenes = [torch.from_numpy(cube.data / max(cube.data.max(), 1)).half().to(device) for cube in cubes]
-        details = [_detail(scene) for scene in self.scenes]
+        self.wavelengths = np.asarray(cubes[0].wavelengths)
+        self.shapes = np.array([cube.data.shape[:2] for cube in cubes])
+        self.starts = np.r_[0, self.shapes.prod(1).cumsum()]
+        self.pixels = torch.empty(self.starts[-1], cubes[0].bands, dtype=torch.half, device=device)
+        details = []
+        for cube, start, stop in zip(cubes, self.starts, self.starts[1:], strict=False):
+            scene = torch.tensor(cube.data, device=device).div_(max(cube.data.max(), 1))
+            self.pixels[start:stop] = scene.flatten(0, 1)
+            details.append(_detail(scene))
         self.cells = np.array([(i, *cell) for i, detail in enumerate(details) for cell in np.ndindex(detail.shape)])
         self.odds = np.concatenate([detail.ravel() for detail in details]).cumsum(dtype=np.float64)
 
-    def crop(self, rows: int, columns: int, places: np.ndarray, rng: Generator, augment: bool) -> Tensor:
-        """Bands x rows x columns, flipped and turned at random, at the wavelengths `places`.
+    def crops(self, count: int, size: tuple[int, int], places: np.ndarray, rng: Generator, augment: bool) -> Tensor:
+        """Count x bands x rows x columns, flipped and turned at random, at the wavelengths `places`.
 
         Augmented crops are also rescaled, lit by another lamp, and have their spectra moved or reversed.
         """
-        cell = rng.choice(len(self.odds)) if not augment else self.odds.searchsorted(rng.uniform(0, self.odds[-1]))
-        index, down, across = self.cells[cell]
-        scene = self.scenes[index]
-        if rng.random() < 0.5:
-            scene, down, across = scene.transpose(0, 1), across, down
-        zoom = np.exp(rng.uniform(-0.3, 0.55)) if augment and rng.random() < 0.3 else 1
-        window = [
-            _span((cell + rng.random()) * _CELL, round(wanted * zoom), length)
-            for cell, wanted, length in zip((down, across), (rows, columns), scene.shape, strict=False)
-        ]
-        crop = scene[*window].flip([axis for axis in (0, 1) if rng.random() < 0.5]).float()
+        rescaled = rng.binomial(count, 0.35 * augment)
+        parts = [self._cut(count - rescaled, size, rng, augment)]
+        if rescaled:
+            zoom = np.exp(rng.uniform(-0.3, 0.6))
+            part = self._cut(rescaled, (round(size[0] * zoom), round(size[1] * zoom)), rng, augment)
+            parts.append(F.interpolate(part.movedim(3, 1), size, mode="bicubic").movedim(1, 3).clamp(min=0))
+        spectra = _resampling(self.wavelengths, np.tile(places, (count, 1)), rng if augment else None)
+        crops = torch.cat(parts).flatten(1, 2) @ upload(spectra, self.pixels.device)
+        return crops.unflatten(1, size).movedim(3, 1)
 
-        spectra = _resampling(self.wavelengths[index], places, rng if augment else None)
-        crop = (crop @ torch.from_numpy(spectra).to(crop)).permute(2, 0, 1)
-        if crop.shape[1:] != (rows, columns):
-            crop = F.interpolate(crop[None], (rows, columns), mode="bicubic")[0].clamp(min=0)
-        return crop
+    def _cut(self, count: int, size: tuple[int, int], rng: Generator, by_detail: bool) -> Tensor:
+        """Count x rows x columns x bands."""
+        odds = self.odds if by_detail else np.arange(1, len(self.odds) + 1)
+        cells = self.cells[odds.searchsorted(rng.uniform(0, odds[-1], count))]
+        centres, shapes = (cells[:, 1:] + rng.random((count, 2))) * _CELL, self.shapes[cells[:, 0]]
+        strides = np.c_[shapes[:, 1], np.ones(count, int)]
+        axes = np.where(rng.random((count, 1)) < 0.5, (0, 1), (1, 0))
+        centres, shapes, strides = (np.take_along_axis(array, axes, 1) for array in (centres, shapes, strides))
+        down, across = (_span(centres[:, [a]], size[a], shapes[:, [a]], rng) * strides[:, [a]] for a in (0, 1))
+        device = self.pixels.device
+        index = upload(down + self.starts[cells[:, :1]], device)[:, :, None] + upload(across, device)[:, None]
+        return F.embedding(index, self.pixels).float()
 
 
-def _span(centre: float, size: int, length: int) -> slice:
-    start = int(np.clip(centre - size / 2, 0, max(length - size, 0)))
-    return slice(start, start + size)
+def _span(centres: np.ndarray, size: int, lengths: np.ndarray, rng: Generator) -> np.ndarray:
+    """For each crop `size` pixels of an axis, forwards or backwards. A scene that is too short is mirrored."""
+    starts = np.clip(centres - size / 2, 0, np.maximum(lengths - size, 0)).astype(int)
+    pixels = (starts + np.where(rng.random(starts.shape) < 0.5, np.arange(size), np.arange(size)[::-1])) % (2 * lengths)
+    return np.minimum(pixels, 2 * lengths - 1 - pixels)
 
 
 def _detail(scene: Tensor) -> np.ndarray:
-    grey = scene.mean(2).float()[None]
+    grey = scene.mean(2)[None]
     contrast = (grey - F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)).square()
     cells = F.avg_pool2d(contrast, min(_CELL, *scene.shape[:2]))
     return (F.avg_pool2d(cells, 3, 1, 1, count_include_pad=False)[0] ** 0.35 + 1e-9).cpu().numpy()
 
 
 def _resampling(known: np.ndarray, places: np.ndarray, rng: Generator | None) -> np.ndarray:
-    """The known x places matrix that resamples spectra, and with `rng` also alters them."""
-    lamp = np.ones(len(places))
+    """For each row of `places`, the known x places matrix that resamples spectra, and with `rng` also alters them."""
+    lamps, each = np.ones_like(places), (len(places), 1)
     if rng:
-        position = band_positions(places, len(places))
-        lamp = np.exp(sum(rng.normal(0, 0.22 / wave) * np.cos(np.pi * wave * position) for wave in (1, 2, 3)))
-        if rng.random() < 0.1:  # the peaks of an LED or a fluorescent tube
-            lamp *= 0.5 + np.exp(-(((position - rng.random((2, 1))) / rng.uniform(0.04, 0.15)) ** 2)).sum(0)
-        if rng.random() < 0.1:  # the soft edges of a band-pass filter
-            lamp *= (0.15 + np.minimum(position, 1 - position) / rng.uniform(0.05, 0.25)).clip(max=1)
-        if rng.random() < 0.15:
-            places = places.min() + places.max() - places
-        places = places + np.ptp(known) * rng.normal(0, 0.03)
-    return interpolation(known, places) * lamp
+        position = band_positions(places[0], places.shape[1])
+        lamps = np.exp(sum(rng.normal(0, 0.22 / wave, each) * np.cos(np.pi * wave * position) for wave in (1, 2, 3)))
+        # The peaks of an LED or a fluorescent tube, and the soft edges of a band-pass filter.
+        peaks = 0.5 + np.exp(-(((position - rng.random((2, *each))) / rng.uniform(0.04, 0.15, each)) ** 2)).sum(0)
+        edges = (0.15 + np.minimum(position, 1 - position) / rng.uniform(0.05, 0.25, each)).clip(max=1)
+        lamps *= np.where(rng.random(each) < 0.08, peaks, 1) * np.where(rng.random(each) < 0.08, edges, 1)
+        places = np.where(rng.random(each) < 0.12, places.min() + places.max() - places, places)
+        places = places + np.ptp(known) * rng.normal(0, 0.03, each)
+    return (interpolation(known, places) * lamps).swapaxes(0, 1)

@@ -1,113 +1,120 @@
-"""Training batches: crops of scenes, photographed by a camera that may be imperfect."""
+"""Training batches: crops of scenes, photographed by the camera or by random ones of its kind."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.camera import Camera
 from snapcube.cube import Cube
 from snapcube.files.stored import naming
-from snapcube.physics.measurement import Measurement, exposure_of
-from snapcube.physics.noise import Noise
+from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
 from snapcube.physics.subspace import band_positions
-from snapcube.training.cameras import random_camera
+from snapcube.physics.uploads import upload
+from snapcube.training import cameras
 from snapcube.training.crops import Scenes
+from snapcube.training.imperfections import photograph
 from snapcube.training.recipe import Recipe
 
 _GENERATED_SCENES = 48
+_RANDOM_MASKS = 8  # in a batch, at most
 
 
 class Batch(NamedTuple):
-    optics: Optics
+    optics: Optics  # with a mask for each crop
     positions: np.ndarray
     measurement: Measurement
     truth: Tensor
 
 
 class Examples:
-    """A batch depends on its random generator alone, so a resumed run goes on as an unbroken one would."""
+    """A batch depends on its random generator alone, so a resumed run goes on as an unbroken one would.
+
+    Drawing one takes the same few calls whatever its size, and never waits for the device.
+    """
 
     def __init__(self, cubes: Mapping[str, Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
         self.camera, self.recipe, self.device = camera, recipe, device
-        self.optics = camera.optics().to(device)
-        placed = [_placed(name, cube, camera) for name, cube in cubes.items()]
-        known = np.concatenate([_wavelengths(camera), *(cube.wavelengths for cube in placed)])
+        self.mask = camera.optics().mask[0].movedim(0, 2).to(device)
+        alike = defaultdict(list)
+        for name, cube in cubes.items():
+            placed = _placed(name, cube, camera)
+            alike[tuple(np.asarray(placed.wavelengths))].append(placed)
+        known = np.concatenate([_wavelengths(camera), *alike])
         self.spectrum = (known.min(), known.max())
-        self.sources = [Scenes(placed, device)] if placed else []
+        self.sources = [Scenes(group, device) for group in alike.values()]
+        self.shares = [(1 - recipe.procedural) * len(group) / len(cubes) for group in alike.values()]
         if recipe.procedural or not cubes:
             rng, wavelengths = np.random.default_rng(recipe.seed), np.linspace(*self.spectrum, 40)
             generated = [dead_leaves(256, 256, wavelengths, rng) for _ in range(_GENERATED_SCENES)]
             self.sources.append(Scenes(generated, device))
+            self.shares.append(1 - sum(self.shares))
 
     def draw(self, rng: Generator) -> Batch:
-        recipe, camera = self.recipe, self.camera
-        if rng.random() < recipe.other_cameras:
-            camera = random_camera(camera.kind, recipe.rows, recipe.columns, self.spectrum, rng)
-            optics = camera.optics().to(self.device)
-        else:
-            optics = self._part_of_camera(rng)
-        rows, columns = optics.mask.shape[2:]
-        scenes = [self._scene(camera, rows, columns, rng).movedim(0, -1) for _ in range(recipe.batch)]
-        truth = torch.stack(scenes).movedim(-1, 1)  # channels-last
-        measurement = self._measure(optics, truth, rng)
-        return Batch(optics, band_positions(camera.wavelengths, camera.bands), measurement, truth)
+        other = rng.random() < self.recipe.other_cameras
+        optics, wavelengths = self._other_cameras(rng) if other else self._parts_of_camera(rng)
+        truth = self._scenes((optics.mask.shape[2], optics.mask.shape[3]), wavelengths, rng)
+        return Batch(
+            optics, band_positions(wavelengths, optics.bands), photograph(optics, truth, self.recipe, rng), truth
+        )
 
-    def _part_of_camera(self, rng: Generator) -> Optics:
-        mask = self.optics.mask
-        trimmed = (
-            int(rng.integers(4)) * (rng.random() < 0.2) if self.recipe.augment else 0
-        )  # so that padding is learned
-        for axis, size in ((2, self.recipe.rows), (3, self.recipe.columns - trimmed)):
-            size = min(size, mask.shape[axis])
-            mask = mask.narrow(axis, int(rng.integers(mask.shape[axis] - size + 1)), size)
-        return Optics(mask, self.optics.shifts)
+    def _parts_of_camera(self, rng: Generator) -> tuple[Optics, np.ndarray]:
+        recipe, mask = self.recipe, self.mask
+        trimmed = int(rng.integers(8)) * (recipe.method == "fast" and rng.random() < 0.15)  # it pads, and must learn to
+        rows, columns = min(recipe.rows, mask.shape[0]), min(recipe.columns - trimmed, mask.shape[1])
+        corners = rng.integers((mask.shape[0] - rows + 1, mask.shape[1] - columns + 1), size=(recipe.batch, 2))
+        masks = torch.stack([mask[top : top + rows, left : left + columns] for top, left in corners.tolist()])
+        if recipe.other_cameras:  # the network is to learn this kind of mask, not this one
+            masks = masks.flip([axis for axis in (1, 2) if rng.random() < 0.5])
+        return Optics(masks.movedim(3, 1), self.camera.shifts), _wavelengths(self.camera)
 
-    def _scene(self, camera: Camera, rows: int, columns: int, rng: Generator) -> Tensor:
-        def crop() -> Tensor:
-            scenes = self.sources[-1 if rng.random() < self.recipe.procedural else 0]
-            return scenes.crop(rows, columns, _wavelengths(camera), rng, self.recipe.augment)
+    def _other_cameras(self, rng: Generator) -> tuple[Optics, np.ndarray]:
+        """Several masks, behind the camera's own bands and prism or behind random ones."""
+        recipe, cassi = self.recipe, self.camera.kind == "cassi"
+        wavelengths, shifts = _wavelengths(self.camera), self.camera.shifts
+        if rng.random() < 0.8:
+            wavelengths = cameras.random_wavelengths(self.spectrum, rng)
+            shifts = cameras.random_shifts(len(wavelengths), rng) if cassi else (0,) * len(wavelengths)
+        masks = [
+            cameras.random_aperture(recipe.rows, recipe.columns, rng)
+            if cassi
+            else cameras.random_filters(recipe.rows, recipe.columns, wavelengths, rng)
+            for _ in range(min(recipe.batch, _RANDOM_MASKS))
+        ]
+        repeated = upload(np.array(masks), self.device)[torch.arange(recipe.batch, device=self.device) % len(masks)]
+        return Optics(repeated.movedim(3, 1), shifts), wavelengths
 
-        scene = crop()
-        if not self.recipe.augment:
-            return scene
-        if (choice := rng.random()) < 0.1:
-            scene = scene + crop() * rng.uniform(0.2, 1)
-        elif choice < 0.25:  # another scene beyond a straight edge
-            down, across = (
-                torch.arange(size, device=self.device) - rng.uniform(0.2, 0.8) * size for size in (rows, columns)
-            )
-            angle = rng.uniform(0, 2 * np.pi)
-            edge = (down[:, None] * np.sin(angle) + across * np.cos(angle)) / rng.uniform(0.3, 1)
-            scene = torch.lerp(scene, crop() * rng.uniform(0.5, 2), edge.sigmoid())
-        return scene * (0.2 / (scene.mean() + 0.02)) ** 0.6
+    def _scenes(self, size: tuple[int, int], wavelengths: np.ndarray, rng: Generator) -> Tensor:
+        recipe = self.recipe
+        counts = rng.multinomial(recipe.batch, self.shares).tolist()
+        crops = [
+            source.crops(count, size, wavelengths, rng, recipe.augment).movedim(1, 3)
+            for source, count in zip(self.sources, counts, strict=True)
+            if count
+        ]
+        scenes = torch.cat(crops)[upload(rng.permutation(recipe.batch), self.device)]
+        return (_blended(scenes, rng) if recipe.augment else scenes).movedim(3, 1)
 
-    def _measure(self, optics: Optics, truth: Tensor, rng: Generator) -> Measurement:
-        frame, noise, weight = optics.forward(truth), Noise(self.recipe.shot_bits), None
-        if rng.random() < self.recipe.imperfect:
-            read, bits = 0.003 * 20 ** rng.random() ** 1.5, rng.uniform(8, 16)
-            noise = Noise(read=read) if rng.random() < 0.55 else Noise(bits, read / 3)
-            if self.camera.kind == "cassi" and rng.random() < 0.6:
-                frame = _through_real_rig(optics, truth, rng)
-        generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**62)))
-        deviation, frame = noise.deviation(frame), noise.add(frame, generator)
-        if rng.random() < self.recipe.imperfect / 4:
-            weight = torch.empty_like(frame).bernoulli_(1 - 0.1 * rng.random() ** 2, generator=generator)
-            if rng.random() < 0.5:
-                weight *= frame < frame.amax((1, 2, 3), keepdim=True) * rng.uniform(0.7, 1)
-            if rng.random() < 0.3:
-                weight[:, :, rng.integers(frame.shape[2])] = 0
-            frame = frame * weight
-        # In use both come from a whole frame, and the noise level is an estimate that fine texture leaks into.
-        exposure = exposure_of(frame) * np.exp(rng.normal(0, 0.25))
-        leak = 0.008 * rng.random() ** 2 * exposure
-        return Measurement(frame, torch.hypot(deviation * np.exp(rng.normal(0, 0.25)), leak), weight, exposure)
+
+def _blended(scenes: Tensor, rng: Generator) -> Tensor:
+    """Some scenes with their neighbour added, or beyond a straight edge. All are brought nearer to one brightness."""
+    count, rows, columns, _ = scenes.shape
+    choice, angle = rng.random(count), rng.uniform(0, 2 * np.pi, count)
+    slopes = np.array([np.sin(angle), np.cos(angle)]) / rng.uniform(0.3, 1, count)
+    centre = (slopes * rng.uniform(0.2, 0.8, (2, count)) * [[rows], [columns]]).sum(0)
+    added, beyond = (choice < 0.1) * rng.uniform(0.2, 1, count), choice > 0.85
+    settings = np.array([*slopes, centre, added, beyond, rng.uniform(0.5, 2, count)])
+    slope_down, slope_across, offset, share, split, gain = upload(settings[..., None, None, None], scenes.device)
+    down, across = (torch.arange(length, device=scenes.device)[:, None] for length in (rows, columns))
+    edge = (down[:, None] * slope_down + across * slope_across - offset).sigmoid() * split
+    scenes = (scenes * (1 - edge)).addcmul_(scenes.roll(1, 0), edge * gain + share)
+    return scenes.mul_((0.2 / (scenes.mean((1, 2, 3), keepdim=True) + 0.02)) ** 0.6)
 
 
 def _wavelengths(camera: Camera) -> np.ndarray:
@@ -122,19 +129,3 @@ def _placed(name: str, cube: Cube, camera: Camera) -> Cube:
     with naming(name):
         corner = Cube(cube.data[:1, :1], cube.wavelengths).resample(camera.wavelengths)
     return Cube(cube.data, corner.wavelengths) if cube.wavelengths is None else cube
-
-
-def _through_real_rig(optics: Optics, truth: Tensor, rng: Generator) -> Tensor:
-    """With what the model leaves out of CASSI: a mask that is softer and slightly off, and light between the bands."""
-
-    def taps(centre: float, width: float) -> Tensor:
-        return torch.from_numpy(-0.5 * ((np.arange(-2, 3) - centre) / width) ** 2).softmax(0).to(truth)
-
-    def blurred(maps: Tensor, kernel: Tensor) -> Tensor:
-        padded = F.pad(maps, (2, 2, len(kernel) // 2, len(kernel) // 2), mode="replicate")
-        return F.conv2d(padded.transpose(0, 1), kernel[None, None]).transpose(0, 1)
-
-    down, across = (taps(rng.normal(0, 0.35), rng.uniform(0.35, 0.9)) for _ in range(2))
-    mask = torch.lerp(blurred(optics.mask, down.outer(across)), optics.mask.mean(), 0.3 * rng.random() ** 2)
-    frame = Optics(mask, optics.shifts).forward(truth).transpose(0, 1)
-    return blurred(frame, taps(0, 0.1 + 0.35 * optics.spread / optics.bands)[None]).transpose(0, 1)

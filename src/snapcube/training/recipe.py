@@ -28,6 +28,7 @@ class Recipe:
     weight_decay: Annotated[float, Between(0, 1)] = 0.0
     decay: Literal["linear", "cosine"] = "linear"
     clip: Annotated[float | None, Between(1e-6, 1e6)] = None
+    compile: bool = False
     seed: Annotated[int, Between(0, 2**32)] = 0
 
     batch: Annotated[int, Between(1, 1024)] = 3

@@ -37,7 +37,7 @@ class LogEntry(NamedTuple):
 
 
 def default_recipe(camera: Camera, start: Weights | None) -> Recipe:
-    """That of the shipped weights or, from trained weights, a gentle one for this camera alone."""
+    """That of the fast network on a CPU or, from trained weights, a gentle one for this camera alone."""
     recipe = Recipe.load("s2mlp" if start and start.method == "s2mlp" else f"fast-{camera.kind}")
     return recipe.changed(minutes=10, learning_rate=3e-4, weight_decay=0, other_cameras=0) if start else recipe
 
@@ -73,7 +73,7 @@ def train(
     torch.manual_seed(recipe.seed)
     network = start.network if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
     identity = {
-        "recipe": asdict(recipe) | {"steps": None, "minutes": None},
+        "recipe": asdict(recipe) | {"steps": None, "minutes": None, "compile": None},
         "camera": fingerprint(camera),
         "set of cubes": fingerprint([glance(cube) for cube in cubes.values()]),
         "start": fingerprint(network) if start else None,
@@ -116,6 +116,7 @@ def train(
     return weights
 
 
+@torch.compiler.set_stance("force_eager")
 def _validate(weights: Weights, camera: Camera, truths: Mapping[str, Cube], device: str) -> float:
     reconstruct = Reconstructor(camera, weights=weights, device=device, check=False)
     return float(np.mean([psnr(reconstruct(camera.capture(truth)).data, truth.data) for truth in truths.values()]))

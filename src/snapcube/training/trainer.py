@@ -59,9 +59,13 @@ class Trainer:
         device = self.accelerator.device
         self.network, self.recipe, self.progress = network.to(device), recipe, Progress()
         network.precision = fastest_precision(device)
+        if recipe.compile and device.type == "cuda":
+            for layer in network.repeated():
+                layer.compile(dynamic=False)
         self.examples = Examples(cubes, camera, recipe, device)
         self.objective = self.accelerator.prepare(Objective(network))
         self.optimisers = _optimisers(network, recipe)
+        self._unrecorded = 0.0  # seconds of the last step that came after its time was shared
 
     @property
     def done(self) -> float:
@@ -76,15 +80,17 @@ class Trainer:
         loss = self.objective(self.examples.draw(rng))
         self.accelerator.backward(loss)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
-        if norm.isfinite():
+        # Averaged, so that all processes agree on the schedule and on when to stop. Only this waits for the device.
+        spent = torch.stack([loss.detach(), norm, loss.new_full((), self._unrecorded + time.perf_counter() - start)])
+        waiting = time.perf_counter()
+        mean_loss, mean_norm, seconds = self.accelerator.reduce(spent, "mean").tolist()
+        if math.isfinite(mean_norm):
             for optimiser in self.optimisers:
                 for group in optimiser.param_groups:
                     group["lr"] = recipe.learning_rate * decay * min((progress.step + 1) / _WARM_UP, 1)
                 optimiser.step()
         self.network.zero_grad()
-        # Averaged, so that all processes agree on the schedule and on when to stop.
-        spent = torch.stack([loss.detach(), loss.new_tensor(time.perf_counter() - start)])
-        mean_loss, seconds = self.accelerator.reduce(spent, "mean").tolist()
+        self._unrecorded = time.perf_counter() - waiting
         progress.step += 1
         progress.seconds += seconds
         if math.isfinite(mean_loss):

@@ -1,6 +1,7 @@
 """What the trainer needs of a network."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, Generic
 
 import numpy as np
@@ -30,8 +31,14 @@ class Network(nn.Module, ABC, Generic[Rig]):
     @abstractmethod
     def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor: ...
 
-    def autocast(self, like: Tensor) -> torch.autocast:
-        return torch.autocast(like.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+    @abstractmethod
+    def repeated(self) -> Iterable[nn.Module]:
+        """The layers that do most of the work. They are alike, so that compiling one serves for the others."""
+
+
+def autocast(like: Tensor, precision: torch.dtype) -> torch.autocast:
+    """Learned layers run at `precision` inside this."""
+    return torch.autocast(like.device.type, torch.bfloat16, enabled=precision == torch.bfloat16, cache_enabled=False)
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:

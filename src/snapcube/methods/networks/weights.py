@@ -14,7 +14,7 @@ from snapcube.files import atomic_path
 from snapcube.files.stored import naming
 from snapcube.methods.networks.fast.cassi import FastCassi
 from snapcube.methods.networks.fast.filter_array import FastFilterArray
-from snapcube.methods.networks.fast.unfolding import FastConfig
+from snapcube.methods.networks.fast.layers import FastConfig
 from snapcube.methods.networks.network import Network
 from snapcube.methods.networks.s2mlp.network import MaskGuidedS2MLP, S2MLPConfig
 from snapcube.settings import configured

@@ -10,19 +10,22 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.unfolding import Dials, FastConfig, Unfolding, noise_traits
-from snapcube.physics.maps import BLOCK, add_enlarged_, box, dot, inpaint, join, mix, scaled, shrink, with_channels
+from snapcube.methods.networks.fast.layers import NARROW, WIDE, Dials, Factors, FastConfig, Hidden, Pooling, Refiner
+from snapcube.methods.networks.fast.unfolding import CELL, Unfolding, opinion
+from snapcube.methods.networks.network import autocast
+from snapcube.physics.maps import add_enlarged_, box, high_pass, inpaint, mix, outer, overwritten, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import SubspaceOptics, smooth_basis
+from snapcube.physics.uploads import upload
 from snapcube.physics.whitening import RowWhitener
 
 
 class CassiRig(NamedTuple):
-    basis: Tensor  # bands x K
-    deviations: Tensor  # the size expected of each coefficient
+    basis: Tensor  # bands x WIDE
+    variances: Tensor  # what is expected of each coefficient
     gain: Tensor  # what the optics were divided by
     openness: Tensor  # the mean of the mask after that
     optics: SubspaceOptics
@@ -34,102 +37,116 @@ class CassiRig(NamedTuple):
     traits: Tensor
 
 
+class CassiStage(nn.Module):
+    def __init__(self, config: FastConfig) -> None:
+        super().__init__()
+        self.refiner = Refiner(config, gain=2)
+        near, wide = F.pad(torch.full((3,), 1 / 3), (2, 2)), torch.tensor([1, 2, 3, 3, 3, 2, 1]) / 15
+        self.pooling = Pooling(1.3 * near.outer(near) + wide.outer(wide))
+
+    def forward(
+        self,
+        estimate: Tensor,
+        hidden: Hidden,
+        gradient: Tensor,
+        correlation: Tensor,
+        texture: Tensor,
+        dials: Factors,
+        precision: torch.dtype,
+    ) -> tuple[Tensor, Hidden]:
+        estimate = add_enlarged_(_stepped(estimate, hidden, gradient, dials), self.pooling(correlation) * dials["step"])
+        evidence = overwritten(correlation, {-2: texture, -1: gradient[:, :1]})  # the last two maps say least
+        with autocast(estimate, precision):
+            change, hidden = self.refiner(estimate, evidence, dials["bias"], hidden)
+        return change.add_(estimate), hidden
+
+
 class FastCassi(Unfolding[CassiRig]):
     def __init__(self, config: FastConfig) -> None:
-        size = config.coefficients
-        super().__init__(config, inputs=2 * size + 2, outputs=size + 1)
+        super().__init__(config, (CassiStage(config) for _ in range(config.stages)))
+        sizes = {"bias": config.coarse, "fit": NARROW, "step": NARROW}
         # One more set than stages, for the closing step.
-        self.dials = Dials(
-            7,
-            config.stages + 1,
-            gains=2 * size + 2,
-            bias=config.fine,
-            fit=size,
-            step=size,
-            wide_step=size,
-            floor=2,
-            momentum=1,
-            tint=1,
-        )
+        self.dials = Dials(5, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, opinion=1)
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
-        size, shifts, device = self.config.coefficients, optics.shifts, optics.mask.device
+        shifts, device = optics.shifts, optics.mask.device
         if positions[np.argmax(shifts)] < positions[np.argmin(shifts)]:
             positions = 1 - positions  # the basis runs along the dispersion
-        basis = smooth_basis(positions, size).to(device)
-        deviations = 1 / torch.arange(1, size + 1, device=device)
-        level = (sample.mask.pow(4).mean() / sample.mask.square().mean()).sqrt()  # that of the open pixels
+        basis = upload(smooth_basis(positions, WIDE), device)
+        variances = torch.arange(1.0, NARROW + 1, device=device) ** -2
+        power = sample.mask.square()
+        level = (_mean(power.square()) / _mean(power).clamp(min=1e-30)).sqrt().clamp(min=1e-30)  # of the open pixels
         sampled = sample.mask.mean(1, keepdim=True) / level
-        swing = sampled.std(correction=0) + 0.01
-        roughness = (sampled - box(sampled, 3)).std(correction=0) / swing  # about 1 for single-pixel features
-        sizes = torch.tensor([optics.bands / 28, (optics.spread + 1) / 55], device=device).log()
-        traits = torch.cat([sizes, torch.stack([3 * roughness - 1.5, 5 * sampled.mean() - 3, 5 * swing - 2])])
+        openness, swing = _mean(sampled), _deviation(sampled) + 0.01
+        roughness = _deviation(sampled - box(sampled, 3)) / swing  # about 1 for single-pixel features
+        sizes = [torch.full_like(swing, ratio).log() for ratio in (optics.bands / 28, (optics.spread + 1) / 55)]
+        traits = torch.cat([*sizes, 3 * roughness - 1.5, 5 * openness - 3, 5 * swing - 2], 1).flatten(1)
 
         mask = optics.mask / level
-        local_mean = (
-            box(box(mask.mean(1, keepdim=True), 11), 11) * mask.mean((2, 3), keepdim=True) / mask.mean().clamp(min=1e-9)
-        )
-        padded, contrast = (Optics(_pad(maps), shifts) for maps in (mask, (mask - local_mean) / swing))
-        averaging = basis / optics.bands
+        colour = mask.mean((2, 3), keepdim=True) / _mean(mask).clamp(min=1e-9)
+        contrast = _pad((mask - box(box(mask.mean(1, keepdim=True), 11), 11) * colour) / swing)
+        inner_contrast = F.pad(contrast[..., 1:-1, 1:-1], (1, 1, 1, 1))  # no high-pass holds along the edges
+        padded, averaging = Optics(_pad(mask), shifts), basis[:, :NARROW] / optics.bands
         grey = SubspaceOptics(Optics(torch.ones_like(padded.mask[:1, :1]), shifts), averaging[:, :1])
         return CassiRig(
             basis,
-            deviations,
+            variances[:, None, None],
             level * optics.bands,
-            sampled.mean(),
+            openness.clamp(min=1e-3),
             SubspaceOptics(padded, averaging),
-            SubspaceOptics(contrast, averaging * deviations),
-            0.1 * contrast.mask.mean(1, keepdim=True),
+            SubspaceOptics(Optics(inner_contrast, shifts), averaging),
+            0.1 * contrast.mean(1, keepdim=True),
             grey,
             grey.forward(padded.mask.mean(1, keepdim=True)),
-            RowWhitener(padded, averaging, deviations.square()),
+            RowWhitener(padded, averaging, variances),
             traits.clamp(-2, 2),
         )
 
     def forward(self, rig: CassiRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         rows, columns = frame.shape[2], frame.shape[3] - rig.optics.optics.spread
-        level = exposure / rig.openness
+        level, relative_noise = exposure / rig.openness, noise / exposure
         frame = _pad(frame / level, columns)
         weight = None if weight is None else 1 - _pad(1 - weight, columns)
-        relative_noise = (noise / exposure).mean()
-        all_dials = self.dials(torch.cat([rig.traits, noise_traits(relative_noise)]))
 
         grey = frame / (rig.coverage + 0.02)
         grey = rig.grey.adjoint(grey if weight is None else inpaint(grey, weight)) / 1.02
-        estimate, hidden = with_channels(grey, rig.basis.shape[1]), None
-        whitened, doubt = torch.zeros_like(frame), torch.ones_like(grey)
-        for stage, dials in zip([*self.stages, None], all_dials, strict=True):
-            quiet, noisy = (2 * dials["floor"]).exp()
+        estimate, whitened = with_channels(grey, NARROW), torch.zeros_like(frame)
+        hidden: Hidden = ()
+        for stage, dials in zip([*self.stages, None], self.dials(rig.traits, relative_noise), strict=True):
+            dials |= {name: dials[name] * rig.variances for name in ("fit", "step")}
             residual = frame - rig.optics.forward(estimate)
-            floor = 3e-4 * quiet + 30 * noisy * relative_noise**2
-            whitened = rig.whitener(residual, floor, weight).addcmul(whitened, dials["momentum"])
-            gradient = rig.optics.adjoint(whitened)
-            # Fine detail is mostly one of brightness, so part of the step keeps the pixel's colour.
-            inverse_norm = (dot(estimate, estimate) + 0.05).rsqrt()
-            brightening = dot(estimate, gradient) * inverse_norm
-            estimate = estimate * (1 + dials["tint"] * brightening * inverse_norm * doubt)
-            estimate.addcmul_(scaled(gradient, (1 + dials["fit"]) * rig.deviations**2), doubt)
-            if stage is None:
-                break
-            correlation = rig.contrast.adjoint(whitened - box(whitened, 5))
-            near = shrink(correlation)
-            wide = F.avg_pool2d(near, 5, stride=1, padding=2, count_include_pad=False)
-            add_enlarged_(
-                estimate,
-                scaled(near, (1.3 + dials["step"]) * rig.deviations)
-                + scaled(wide, (1 + dials["wide_step"]) * rig.deviations),
-            )
-            gains = dials["gains"].exp() * F.pad(torch.ones_like(dials["step"]), (0, len(dials["step"]) + 2), value=3)
-            with self.autocast(frame):
-                maps = join(estimate, correlation, brightening, rig.texture.expand_as(grey))
-                change, hidden = stage(maps, gains, 0.1 * dials["bias"], hidden)
-            estimate, doubt = estimate.add_(change[:, :-1]), 4 * (10 * change[:, -1:].contiguous() - 1.1).sigmoid()
-        return mix(rig.basis, estimate[..., :rows, :columns] * (level / rig.gain))
+            floor = 3e-4 * dials["quiet"] ** 2 + 30 * (dials["noisy"] * relative_noise) ** 2
+            whitened = rig.whitener(residual, floor, weight).addcmul(whitened, dials["momentum"] - 1)
+            gathered = rig.optics.gathered(whitened)
+            gradient = rig.optics.masked(gathered)
+            if stage is not None:
+                correlation, texture = rig.contrast.masked(high_pass(gathered)), rig.texture.expand_as(grey)
+                estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, dials, self.precision)
+        estimate = self.widened(_stepped(estimate, hidden, gradient, dials), hidden)
+        return mix(rig.basis * (level / rig.gain)[:, 0], estimate[..., :rows, :columns])
+
+
+def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, dials: Factors) -> Tensor:
+    """A step along the gradient, up to four times as long where the CNN is in doubt."""
+    if not hidden:
+        return estimate.addcmul(gradient, dials["fit"])
+    doubt = 4 * (opinion(hidden, dials["opinion"]) - 1.1).sigmoid()
+    lengths = outer(doubt, dials["fit"].repeat(1, 2, 1, 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]  # for two rows
+    row_pairs = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
+    return torch.addcmul(*row_pairs, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
+
+
+def _mean(maps: Tensor) -> Tensor:
+    return maps.mean((1, 2, 3), keepdim=True)
+
+
+def _deviation(maps: Tensor) -> Tensor:
+    return maps.std((1, 2, 3), correction=0, keepdim=True)
 
 
 def _pad(maps: Tensor, columns: int | None = None) -> Tensor:
-    """Widen the scene to whole blocks with columns that pass no light, and repeat the last row to a multiple of 4."""
-    if missing := -(columns or maps.shape[3]) % BLOCK:
+    """Widen the scene to whole cells with columns that pass no light, and repeat the last row likewise."""
+    if missing := -(columns or maps.shape[3]) % CELL:
         maps = F.pad(maps, (0, missing))
-    return F.pad(maps, (0, 0, 0, missing), mode="replicate") if (missing := -maps.shape[2] % 4) else maps
+    return F.pad(maps, (0, 0, 0, missing), mode="replicate") if (missing := -maps.shape[2] % CELL) else maps

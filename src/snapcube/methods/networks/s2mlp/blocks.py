@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 _HEADS = 4
 _WINDOW = 8
+_STRIP = 8192  # pixels whose widened features stay in a CPU's cache
 
 
 def linear(inputs: int, outputs: int) -> nn.Conv2d:
@@ -31,9 +32,10 @@ class CycleFC(nn.Module):
         self.register_buffer("offsets", offsets, persistent=False)
         self.padding = (shape[0] // 2, shape[1] // 2)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def shifted(self, features: Tensor) -> Tensor:
+        """What `linear` reads."""
         shifted = F.conv2d(features, self.offsets, padding=self.padding, groups=len(self.offsets))
-        return self.linear(shifted[..., : features.shape[2], : features.shape[3]])
+        return shifted[..., : features.shape[2], : features.shape[3]]
 
 
 class SpatialMLP(nn.Module):
@@ -45,7 +47,15 @@ class SpatialMLP(nn.Module):
         self.merge = linear(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.merge(self.vertical(features).add_(self.pointwise(features)).add_(self.horizontal(features)))
+        """`merge` of the three branches' sum. All are linear, so it is folded into their weights."""
+        layers, merge = (self.pointwise, self.vertical.linear, self.horizontal.linear), self.merge.weight.flatten(1)
+        with torch.autocast(features.device.type, enabled=False):
+            pointwise, vertical, horizontal = (torch.tensordot(merge, layer.weight, 1) for layer in layers)
+            bias = F.linear(
+                torch.stack([layer.get_parameter("bias") for layer in layers]).sum(0), merge, self.merge.bias
+            )
+        mixed = F.conv2d(features, pointwise, bias).add_(F.conv2d(self.vertical.shifted(features), vertical))
+        return mixed.add_(F.conv2d(self.horizontal.shifted(features), horizontal))
 
 
 class WindowAttention(nn.Module):
@@ -97,8 +107,12 @@ class MixerBlock(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        features = features + self.spatial(features)
-        return features + self.spectral(features)
+        features = self.spatial(features).add_(features)
+        if not (features.is_cpu and torch.is_inference_mode_enabled()):
+            return features + self.spectral(features)
+        for strip in features.split(max(_STRIP // features.shape[3], 1), 2):
+            strip += self.spectral(strip)
+        return features
 
 
 class ResBlock(nn.Sequential):

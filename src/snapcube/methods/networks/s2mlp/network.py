@@ -5,13 +5,13 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.errors import SnapcubeError
-from snapcube.methods.networks.network import Network
+from snapcube.methods.networks.network import Network, autocast
 from snapcube.methods.networks.s2mlp import blocks
 from snapcube.methods.networks.s2mlp.blocks import linear
+from snapcube.physics.maps import inpaint
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.settings import Between
@@ -29,6 +29,7 @@ class S2MLPConfig:
     fusion: bool = True
     projection_loss: bool = True
     alpha: Annotated[float, Between(0, 10)] = 0.2  # the weight of deep supervision; 0 turns it off
+    error: Literal["squared", "root"] = "squared"  # the paper's loss, or each crop's root of it
 
 
 class GuidedRig(NamedTuple):
@@ -59,7 +60,7 @@ class GuidedModule(nn.Module):
         self.block = _block(config, index)
 
     def forward(self, features: Tensor, context: Tensor | None) -> Tensor:
-        return self.block(features if context is None else features + self.guide(features * context))
+        return self.block(features if context is None else self.guide(features * context).add_(features))
 
 
 class MaskGuidedS2MLP(Network[GuidedRig]):
@@ -82,12 +83,17 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
         optics = Optics(optics.mask / level, optics.shifts)
         if self.mask_stem is None:
             return GuidedRig(optics, level, [None] * len(self.guided))
-        with self.autocast(level):
+        with autocast(level, self.precision):
             features = self.mask_stem(optics.mask.expand(-1, optics.bands, -1, -1))
             return GuidedRig(optics, level, [module.mask(features) for module in self.guided])  # type: ignore[operator]
 
     def forward(self, rig: GuidedRig, measurement: Measurement) -> Tensor:
-        return self._predict(self.head, self._levels(rig, measurement)[-1], rig, measurement)
+        cube = self._predict(self.head, self._levels(rig, measurement)[-1], rig, measurement)
+        if measurement.weight is None:
+            return cube
+        # The network knows nothing of missing pixels, so a second pass has them as the first would have lit them.
+        frame = torch.lerp(rig.optics.forward(cube) * rig.level, measurement.frame, measurement.weight)
+        return self.forward(rig, measurement._replace(frame=frame, weight=None))
 
     def loss(self, rig: GuidedRig, measurement: Measurement, truth: Tensor) -> Tensor:
         """The last level's dual-domain loss, plus alpha times each other level's."""
@@ -96,15 +102,21 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
             cube = self._predict(head, features, rig, measurement)
             residual = (measurement.frame / rig.level - rig.optics.forward(cube)) * (2 / rig.optics.bands)
             residual = residual if measurement.weight is None else residual * measurement.weight
-            return F.mse_loss(cube, truth) + self.config.projection_loss * residual.square().mean()
+            errors = _mean_square(cube - truth) + self.config.projection_loss * _mean_square(residual)
+            return (errors if self.config.error == "squared" else (errors + 1e-6).sqrt()).mean()
 
         *early, last = self._levels(rig, measurement)
         return dual_domain(self.head, last) + self.config.alpha * sum(map(dual_domain, self.early_heads, early))
 
+    def repeated(self) -> list[nn.Module]:
+        return [module for module in self.modules() if isinstance(module, GuidedModule | MaskModule)]
+
     def _levels(self, rig: GuidedRig, measurement: Measurement) -> list[Tensor]:
-        frame = measurement.frame if measurement.weight is None else measurement.frame * measurement.weight
-        frame = frame / (2 * measurement.exposure)
-        with self.autocast(frame):
+        frame = measurement.frame / (2 * measurement.exposure)
+        if measurement.weight is not None:
+            flat = rig.optics.disperse(rig.optics.mask.expand(-1, rig.optics.bands, -1, -1)) + 0.1
+            frame = inpaint(frame / flat, measurement.weight) * flat
+        with autocast(frame, self.precision):
             features = self.stem(rig.optics.windows(frame) if self.dispersed else frame)
             levels: list[Tensor] = []
             for index, (module, context) in enumerate(zip(self.guided, rig.contexts, strict=True)):
@@ -117,9 +129,13 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
 
     def _predict(self, head: nn.Module, features: Tensor, rig: GuidedRig, measurement: Measurement) -> Tensor:
         """The network sees frames of one brightness, so its result is scaled back to the frame's."""
-        with self.autocast(features):
+        with autocast(features, self.precision):
             cube = head(features)
         return cube.float() * (4 * measurement.exposure / (rig.level * rig.optics.bands))
+
+
+def _mean_square(maps: Tensor) -> Tensor:
+    return maps.square().mean((1, 2, 3))
 
 
 def _block(config: S2MLPConfig, index: int) -> nn.Module:

@@ -1,0 +1,125 @@
+"""The learned parts of the fast network."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from snapcube.physics.maps import shrink
+from snapcube.settings import Between
+
+Hidden = tuple[Tensor, ...]  # at each resolution, finest first; empty before the first stage
+Factors = dict[str, Tensor]  # one stage's dials, each batch x size x 1 x 1
+NARROW, WIDE = 8, 16  # sizes of the spectral basis: in the stages, and of the result
+
+
+@dataclass(frozen=True)
+class FastConfig:
+    stages: Annotated[int, Between(1, 32)] = 5
+    fine: Annotated[int, Between(4, 256)] = 24  # hidden channels at 1/2 resolution
+    coarse: Annotated[int, Between(4, 256)] = 32  # at 1/4
+    deep: Annotated[int, Between(0, 256)] = 0  # and at 1/8, if any
+
+
+class Refiner(nn.Module):
+    """A small U-Net without full-resolution layers, whose hidden state is carried on to the next stage."""
+
+    def __init__(self, config: FastConfig, gain: float) -> None:
+        super().__init__()
+        fine, coarse, self.gain = config.fine, config.coarse, gain
+        # Two layers are quicker than joining their inputs.
+        self.read_estimate = _layer(nn.Conv2d, NARROW, fine, 2, gain=0.7)
+        self.read_evidence = _layer(nn.Conv2d, NARROW, fine, 2, gain=0.7)
+        self.down = _layer(nn.Conv2d, fine, coarse, 2)
+        self.deep = Deep(coarse, config.deep) if config.deep else None
+        self.coarse = Residual(coarse, last_size=1 if config.deep else 3)
+        self.up = _layer(nn.ConvTranspose2d, coarse, fine, 2, gain=0.5)
+        self.fine = Residual(fine, last_size=1)
+        self.write = Writer(fine, NARROW, gain=0.1)
+
+    def forward(self, estimate: Tensor, evidence: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
+        """A change to the estimate. `evidence` is what the residual says of it, and is amplified by `gain`."""
+        fine = F.conv2d(evidence, self.gain * self.read_evidence.weight, stride=2).add_(self.read_estimate(estimate))
+        fine = fine.add_(hidden[0]) if hidden else fine
+        coarse = self.down(fine).add_(0.3 * bias.log())
+        coarse, deep = coarse.add_(hidden[1]) if hidden else coarse, hidden[2:]
+        if self.deep is not None:
+            coarse, deep = self.deep(coarse, deep)
+        coarse = self.coarse(coarse)
+        fine = self.fine(self.up(coarse).add_(fine))
+        return self.write(fine), (fine, coarse, *deep)
+
+
+class Deep(nn.Module):
+    """A detour through half the resolution."""
+
+    def __init__(self, outer: int, inner: int) -> None:
+        super().__init__()
+        self.down = _layer(nn.Conv2d, outer, inner, 2)
+        self.block = Residual(inner, last_size=1)
+        self.up = _layer(nn.ConvTranspose2d, inner, outer, 2, gain=0.5)
+
+    def forward(self, features: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
+        inner = self.down(features)
+        inner = self.block(inner.add_(hidden[0]) if hidden else inner)
+        return self.up(inner).add_(features), (inner,)
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, last_size: int) -> None:
+        super().__init__()
+        self.first = _layer(nn.Conv2d, channels, channels, 3)
+        self.last = _layer(nn.Conv2d, channels, channels, last_size, gain=0.5)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.first(features).relu_()).add_(features)
+
+
+class Writer(nn.Module):
+    """From the hidden state to float32 maps at full resolution. It learns more slowly than the other layers."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float) -> None:
+        super().__init__()
+        self.weight = _layer(nn.ConvTranspose2d, inputs, outputs, 2, gain).weight
+
+    def forward(self, fine: Tensor) -> Tensor:
+        return F.conv_transpose2d(fine, 0.3 * self.weight, stride=2).float()
+
+
+class Pooling(nn.Module):
+    """A learned blur of each map, at 1/4 resolution. It learns more slowly too."""
+
+    def __init__(self, start: Tensor) -> None:
+        super().__init__()
+        self.kernels = nn.Parameter(5 * start.repeat(NARROW, 1, 1, 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.conv2d(shrink(maps), 0.2 * self.kernels, padding=self.kernels.shape[2] // 2, groups=NARROW)
+
+
+class Dials(nn.Module):
+    """Each stage's step sizes, gains and biases: factors that start at 1, and follow the camera and the noise."""
+
+    def __init__(self, traits: int, stages: int, **sizes: int) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.base = nn.Parameter(torch.zeros(stages, 1, sum(sizes.values())))
+        self.slopes = nn.Parameter(torch.zeros(stages, traits + 2, sum(sizes.values())))
+
+    def forward(self, traits: Tensor, relative_noise: Tensor) -> list[Factors]:
+        # Two more traits from 0 to about 1, which rise over faint and over heavy noise.
+        noise = torch.cat([(relative_noise / 0.004).square().log1p() / 6, (relative_noise / 0.03).log1p() / 2], 1)
+        known = torch.cat([traits.expand(len(noise), -1), noise.flatten(1).clamp(max=2)], 1)
+        factors = (self.base + 0.3 * known @ self.slopes).exp()[..., None, None]
+        return [dict(zip(self.sizes, row.split(list(self.sizes.values()), 1), strict=True)) for row in factors]
+
+
+def _layer(
+    kind: type[nn.Conv2d | nn.ConvTranspose2d], inputs: int, outputs: int, size: int, gain: float = 1
+) -> nn.Conv2d | nn.ConvTranspose2d:
+    """A channels-last layer without bias. One of size 2 changes the resolution."""
+    layer = kind(inputs, outputs, size, stride=2 if size == 2 else 1, padding=(size - 1) // 2, bias=False)
+    layer.weight.data = (gain * layer.weight.data).to(memory_format=torch.channels_last)
+    return layer
