@@ -25,8 +25,8 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
 
 
 def outer(image: Tensor, factors: Tensor) -> Tensor:
-    """One map of even width, times each of batch x channels x 1 x 1 factors."""
-    if not image.is_cpu:
+    """One map times each of batch x channels x 1 x 1 factors."""
+    if not image.is_cpu or image.shape[3] % 2:
         return (image.permute(0, 2, 3, 1) * factors.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
     pairs = (torch.eye(2)[..., None] * factors.permute(0, 2, 3, 1)).flatten(2)
     return (image.reshape(len(image), -1, 2) @ pairs).view(len(image), *image.shape[2:], -1).permute(0, 3, 1, 2)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.physics.maps import BLOCK, block_kernel, blocks, dot, mix, pixels
+from snapcube.physics.maps import BLOCK, block_kernel, blocks, dot, mix, outer, pixels
 from snapcube.physics.optics import Optics
 from snapcube.physics.uploads import upload
 
@@ -66,7 +66,7 @@ class SubspaceOptics:
         elif optics.mask.shape[1] == 1:
             self.kernel = block_kernel(streaks(optics, basis)[:, None])
             # Repeated for each coefficient, because a product of equal shapes is three times quicker.
-            self.mask = optics.mask.expand(-1, basis.shape[1], -1, -1).contiguous(memory_format=torch.channels_last)
+            self.mask = outer(optics.mask, basis.new_ones(1, basis.shape[1], 1, 1))
             self.transposed = self.kernel.transpose(0, 1).flip(3).contiguous(memory_format=torch.channels_last)
 
     def forward(self, coefficients: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def _obstacle(camera: Camera, network: Method) -> str | None:
     """Why the shipped network would do worse than `tv`, if it would."""
     if camera.kind == "filter-array":  # layouts and filters vary in too many ways for a rule
         network_error, tv_error = _trial_errors(camera, network, SubspaceTV(rounds=100))
-        if network_error < 1.5 * tv_error:  # flat leaves favour tv
+        if network_error < tv_error:
             return None
         return "tv did better on a test scene through these filters"
     if not _CASSI_BANDS[0] <= camera.bands <= _CASSI_BANDS[1]:

@@ -23,11 +23,3 @@ def pick_device(name: str) -> torch.device:
 def wait_for(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from giving a tile's working memory back after each layer, and paying for every page again.
-
-    It keeps up to twice the largest block under 32 MiB that was ever freed (mallopt(3), M_MMAP_THRESHOLD).
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)

@@ -36,11 +36,10 @@ class Pipeline:
         self.shape = (rows, columns, camera.bands)
 
         self.centre = (middle(rows, _SAMPLE_SIDE), slice(None) if camera.spread else middle(columns, _SAMPLE_SIDE))
-        sample = camera.optics(*self.centre)
-        self.sample = sample.to(device)
+        self.sample = camera.optics(middle(rows, _SAMPLE_SIDE), middle(columns, _SAMPLE_SIDE)).to(device)
         self.meter = None
         if camera.noise is None and min(rows, columns) >= _SMALLEST_METERED_SIDE:
-            self.meter = NoiseMeter(sample, self.positions)
+            self.meter = NoiseMeter(camera.optics(*self.centre), self.positions)
 
         room = _GPU_ROOM if device.type == "cuda" else 1
         pixels = room * method.tile_pixels if tiled else rows * columns

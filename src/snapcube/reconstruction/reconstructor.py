@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from snapcube.calibration.agreement import Agreement, Verdict
 from snapcube.camera import Camera
@@ -13,8 +14,10 @@ from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.methods.networks.network import Network, fastest_precision
 from snapcube.methods.networks.weights import Weights
+from snapcube.physics.measurement import Measurement
 from snapcube.reconstruction.choice import choose
-from snapcube.reconstruction.devices import keep_freed_memory, pick_device, wait_for
+from snapcube.reconstruction.devices import pick_device, wait_for
+from snapcube.reconstruction.memory import WorkingMemory
 from snapcube.reconstruction.pipeline import Pipeline
 
 
@@ -41,9 +44,9 @@ class Reconstructor:
         self.method, engine, self.reason = choose(camera, method, weights)
         if isinstance(engine, Network):
             engine.to(self.device).precision = fastest_precision(self.device)
-        keep_freed_memory()
         with torch.inference_mode():
             self.pipeline = Pipeline(camera, engine, self.device)
+        self._memory = WorkingMemory()
         self._judge = Agreement(camera) if check else None
         self.agreement: Verdict | None = None
         self.noise: float | None = None
@@ -60,13 +63,18 @@ class Reconstructor:
             as_batch(camera.turned(frame)), None if weight is None else as_batch(camera.turned(weight))
         )
         self.noise = float(measurement.noise)
-        parts = pipeline.parts(measurement.to(self.device))
-        if len(pipeline.tiles) == 1:
+        with self._memory:
+            cube = self._assembled(measurement.to(self.device))
+        return Cube(camera.unturned(cube.numpy()), camera.wavelengths)
+
+    def _assembled(self, measurement: Measurement) -> Tensor:
+        parts = self.pipeline.parts(measurement)
+        if len(self.pipeline.tiles) == 1:
             # Without blocking, a GPU copies to page-locked memory, which is many times quicker.
             cube = next(parts)[1].contiguous().to("cpu", non_blocking=True)
             wait_for(self.device)
-        else:
-            cube = torch.from_numpy(np.empty(pipeline.shape, np.float32))  # NumPy asks for huge pages
-            for tile, part in parts:
-                cube[tile.rows.kept, tile.columns.kept] = part
-        return Cube(camera.unturned(cube.numpy()), camera.wavelengths)
+            return cube
+        cube = torch.from_numpy(np.empty(self.pipeline.shape, np.float32))  # NumPy asks for huge pages
+        for tile, part in parts:
+            cube[tile.rows.kept, tile.columns.kept] = part
+        return cube

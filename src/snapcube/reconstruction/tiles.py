@@ -26,7 +26,7 @@ class Tile(NamedTuple):
 def tiles(rows: int, columns: int, pixels: int, margin: int, whole_rows: bool) -> list[Tile]:
     """Tiles of about `pixels` each. Dispersion ties a row's pixels together, so CASSI needs `whole_rows`."""
     across = _spans(columns, columns if whole_rows else max(math.isqrt(pixels), pixels // rows), margin)
-    down = _spans(rows, max(pixels // across[0].kept.stop, 8 * margin), margin)
+    down = _spans(rows, max(pixels // across[0].kept.stop, 6 * margin), margin)
     return [Tile(row_span, column_span) for row_span in down for column_span in across]
 
 

@@ -15,7 +15,7 @@ CELL = 8  # scenes are padded to multiples of this
 class Unfolding(Network[Rig]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    margin, tile_pixels, cached_pixels = 24, 200_000, 2**21
+    margin, tile_pixels, cached_pixels = 16, 200_000, 2**20
 
     def __init__(self, config: FastConfig, stages: Iterable[nn.Module]) -> None:
         super().__init__()

@@ -18,6 +18,12 @@ class ChannelNorm(nn.LayerNorm):
         return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class ChannelGELU(nn.GELU):
+    def forward(self, features: Tensor) -> Tensor:
+        """PyTorch takes its quick kernel only if the last axis is the innermost in memory."""
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class CycleFC(nn.Module):
     """A linear map that reads channel c at `(c mod step) - step // 2` pixels along one axis, and zero outside."""
 
@@ -103,7 +109,7 @@ class MixerBlock(nn.Module):
         super().__init__()
         self.spatial = nn.Sequential(ChannelNorm(channels), mixer)
         self.spectral = nn.Sequential(
-            ChannelNorm(channels), linear(channels, 4 * channels), nn.GELU(), linear(4 * channels, channels)
+            ChannelNorm(channels), linear(channels, 4 * channels), ChannelGELU(), linear(4 * channels, channels)
         )
 
     def forward(self, features: Tensor) -> Tensor:
