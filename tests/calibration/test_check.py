@@ -3,20 +3,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from snapcube import Camera, Noise, SnapcubeError
-from snapcube.calibration.check import check_camera
+from snapcube import Camera, Noise, Reconstructor, SnapcubeError
+from snapcube.calibration import check
 
 INSIDE = np.s_[8:-8, 8:-8]
+
+
+def check_camera(camera, frames):
+    return check.check_camera(camera, frames, Reconstructor)
 
 
 def numbers(sentence):
     return [float(number) for number in re.findall(r"\d+\.?\d*", sentence)]
 
 
-def mask_error(camera, truth):
-    """The root mean square, away from the edges and as a share of the true mask's contrast."""
-    found, true = (each.transmission(each.mask)[INSIDE] for each in (camera, truth))
+def mask_error(camera, truth, part=INSIDE):
+    """The root mean square, by default away from the edges, as a share of the true mask's contrast."""
+    found, true = (each.transmission(each.mask)[part] for each in (camera, truth))
     return np.sqrt(np.mean((found - true) ** 2)) / true.std()
 
 
@@ -55,14 +60,32 @@ def test_offsets(cameras, capture, moved, name, direction, order):
     (mistake,) = report.mistakes
     assert re.match("the mask lies .* higher and .* further right", mistake)
     assert numbers(mistake) == pytest.approx([1.3, 2.6], abs=0.1)
-    assert mask_error(report.camera, truth) < 0.1  # for order 3, plain averaging leaves 0.2 or more
+    assert mask_error(report.camera, truth) < 0.04  # for order 3, plain averaging leaves 0.2 or more
 
 
-@pytest.mark.parametrize("name", ["cassi", "array"])
-def test_a_mask_that_was_resampled_is_sharpened_again(cameras, capture, moved, name):
-    report = check_camera(moved(cameras[name], (1.3, -0.7)), [capture(cameras[name])])
-    assert numbers(*report.mistakes) == pytest.approx([1.3, 0.7], abs=0.06)
-    assert mask_error(report.camera, cameras[name]) < 0.08
+@pytest.mark.parametrize(
+    ("name", "offset"), [("cassi", (1.3, -0.7)), ("cassi", (0.5, 1.5)), ("array", (1.3, -0.7)), ("array", (0.5, 1.5))]
+)
+def test_a_mask_that_was_resampled_is_sharpened_again(cameras, capture, moved, name, offset):
+    report = check_camera(moved(cameras[name], offset), [capture(cameras[name])])
+    assert numbers(*report.mistakes) == pytest.approx(np.abs(offset), abs=0.03)
+    assert mask_error(report.camera, cameras[name]) < 0.05
+
+
+def test_a_large_mask_is_fitted_where_the_frame_is_bright(cameras, capture, moved, monkeypatch):
+    monkeypatch.setattr("snapcube.calibration.interpolation._WINDOW", 80)
+    truth = moved(cameras["array"], (-1.3, 2.6), order=3)
+    assert mask_error(check_camera(cameras["array"], [capture(truth)]).camera, truth, np.s_[:]) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("cassi", "nearest"), ("cassi", "constant"), ("array", "reflect"), ("array", "grid-constant")]
+)
+def test_an_edge_that_was_filled_by_a_rule_is_restored(cameras, capture, name, mode):
+    camera = cameras[name]
+    mask = ndimage.shift(camera.transmission(camera.mask), (2.6, -2.3, 0), order=1, mode=mode)
+    truth = replace(camera, mask=mask, filters=None)
+    assert mask_error(check_camera(camera, [capture(truth)]).camera, truth, np.s_[:]) < 0.04
 
 
 @pytest.mark.parametrize("name", ["cassi", "array"])
@@ -73,21 +96,38 @@ def test_a_circular_shift_is_undone_exactly(cameras, capture, name):
     assert np.array_equal(report.camera.mask, truth.mask)
 
 
-def test_unknown_filters_at_the_edge_become_the_mean_one(cameras, capture):
+def test_unknown_filters_at_the_edge_are_fitted(cameras, capture, tmp_path):
     camera = cameras["array"]
     truth = replace(camera, mask=np.vstack([camera.mask[50:52], camera.mask[:-2]]))
-    found = check_camera(camera, [capture(truth)]).camera
+    check_camera(camera, [capture(truth)]).camera.save(tmp_path / "found.toml")
+    found = Camera.load(tmp_path / "found.toml")
     assert np.array_equal(found.mask[2:], truth.mask[2:])
-    assert np.allclose(found.transmission(found.mask[:2]), camera.filters.mean(0), atol=1e-3)
+    blank = replace(camera, mask=np.broadcast_to(camera.filters.mean(0), camera.cube_shape), filters=None)
+    found_error, blank_error = (np.std((capture(each) - capture(truth))[:2]) for each in (found, blank))
+    assert found_error < 0.6 * blank_error
 
 
-def test_an_unknown_edge_of_a_cassi_mask_is_estimated(cameras, capture):
-    camera = cameras["cassi"]
+@pytest.mark.parametrize("direction", ["right", "up"])
+def test_an_unknown_edge_of_a_cassi_mask_is_fitted(cameras, capture, direction):
+    camera = replace(cameras["cassi"], direction=direction)
     truth = replace(camera, mask=np.hstack([camera.mask[:, 50:53], camera.mask[:, :-3]]))
     report = check_camera(camera, [capture(truth)])
-    found = report.camera
     assert report.mistakes == ["the mask lies 3 pixels further right than the camera file has it"]
-    assert np.corrcoef(found.mask[:, :3].ravel(), truth.mask[:, :3].ravel())[0, 1] > 0.5
+    assert np.array_equal(report.camera.mask[:, 3:], truth.mask[:, 3:])
+    assert np.corrcoef(report.camera.mask[:, :3].ravel(), truth.mask[:, :3].ravel())[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("name", ["cassi", "array"])
+def test_saturated_pixels_do_not_spoil_an_unknown_edge(cameras, capture, name):
+    camera = cameras[name]
+    truth = replace(camera, mask=np.vstack([camera.mask[50:52], camera.mask[:-2]]))
+    frame = capture(truth)
+    level = np.quantile(frame[:2], 0.9)
+    clipped, sound = (
+        np.std((capture(check_camera(camera, frames).camera) - frame)[:2][frame[:2] < level])
+        for frames in ([frame.clip(max=level), frame / 2], [frame])
+    )
+    assert clipped < 1.5 * sound
 
 
 def test_a_mosaic_that_starts_at_another_filter(cameras, capture):

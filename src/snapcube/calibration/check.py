@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from snapcube.calibration.agreement import Agreement
-from snapcube.calibration.edges import with_estimated_edges, wraps_round
+from snapcube.calibration.edges import continued
 from snapcube.calibration.evidence import Evidence, surely_better
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
-from snapcube.calibration.interpolation import fit_interpolation
+from snapcube.calibration.interpolation import fit_resampling
 from snapcube.calibration.orientation import Variant, variants
 from snapcube.calibration.placement import MovableMask, Placement, mean_step
+from snapcube.calibration.resampling import resampled
 from snapcube.calibration.saturation import clipping_level
 from snapcube.calibration.search import MAX_OFFSET, locate, locate_bands
+from snapcube.calibration.strips import Reconstructors, with_fitted_strips
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
 
@@ -32,8 +34,11 @@ class Report:
     score: float  # the share of the frames' fine detail that the mask explains in its best place
 
 
-def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
-    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation."""
+def check_camera(camera: Camera, frames: Sequence[np.ndarray], reconstructors: Reconstructors) -> Report:
+    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation.
+
+    `reconstructors` is `snapcube.Reconstructor`, or makes one like it. It serves only to fit mask that the file lacks.
+    """
     if not frames:
         raise SnapcubeError("the check needs at least one frame")
     mistakes: list[str] = []
@@ -66,14 +71,18 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     if not surely_better(fit.shares(placement), given.shares(Placement()), 0.99 if variant is candidates[0] else 0.9):
         variant, fit, placement = candidates[0], given, Placement()
     score = fit.score(fit.shares(placement))
-    interpolation = fit_interpolation(evidence, fit.mask, placement)
-    corrected, placement = variant.camera, interpolation.placement
-    if interpolation.sharpens:  # the frames are crisper than the mask, so no blur excuses an offset
-        tolerance = tolerance._replace(down=_TIGHT.down)
+    mask = continued(variant.camera, placement, developed) if any(placement) else fit.mask
+    corrected = variant.camera
+    if how := fit_resampling(mask, placement, developed):
+        placement = Placement(how.down, how.right)
+        moved, unknown = resampled(mask, how)
+        corrected = replace(corrected, mask=corrected.unturned(moved), filters=None)
+        if how.undoes:  # the frames are crisper than the mask, so no blur excuses an offset
+            tolerance = tolerance._replace(down=_TIGHT.down)
+    elif any(placement):
+        corrected, unknown = mask.placed(placement)
     if any(placement):
-        mask = MovableMask(variant.camera, wraps_round(variant.camera, placement, developed))
-        corrected = mask.placed(placement, interpolation.sampler(mask))
-        corrected = with_estimated_edges(corrected, mask.unknown_share(placement), developed)
+        corrected = with_fitted_strips(corrected, unknown, developed, reconstructors)
     mistakes += variant.mistakes
     for fields, finding in misplacements(variant.camera, placement).items():
         serious = any(abs(getattr(placement, name)) > getattr(tolerance, name) for name in fields)

@@ -31,17 +31,21 @@ class Evidence:
         self.patches = grid[chosen]
         self.spectra = smooth_spectra(camera.bands, _SPECTRA)
 
-    def patterns(self, camera: Camera, sample: Sampler) -> np.ndarray:
+    def patterns(self, camera: Camera, sample: Sampler | None = None) -> np.ndarray:
         """Patches x K x pixels: an orthonormal basis of the detail that this mask could print."""
         return orthonormal(flat(detail(self.patches.patterns(camera, self.spectra, sample))) * self.trusted[:, None])
 
-    def residuals(self, patterns: np.ndarray, details: np.ndarray | None = None) -> np.ndarray:
-        details = self.details if details is None else details
-        return details - ((patterns @ details[..., None]).mT @ patterns)[:, 0]
+    def residuals(self, patterns: np.ndarray) -> np.ndarray:
+        return residuals_of(self.details, patterns)
 
     def chance(self, patterns: np.ndarray) -> np.ndarray:
         """The shares that the patterns leave unexplained of detail that has nothing to do with them."""
-        return unexplained(self.residuals(patterns, np.roll(self.details[:, ::-1], len(self.details) // 2, 0)))
+        return unexplained(residuals_of(np.roll(self.details[:, ::-1], len(self.details) // 2, 0), patterns))
+
+
+def residuals_of(details: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """What each patch's orthonormal patterns leave of its detail."""
+    return details - ((patterns @ details[..., None]).mT @ patterns)[:, 0]
 
 
 def unexplained(residuals: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from snapcube.calibration.descent import descend
 from snapcube.calibration.evidence import Evidence, misfit, surely_better, unexplained
 from snapcube.calibration.placement import MovableMask, Placement, mean_step
 
-_ROUNDS = 8
-_PROBE, _SETTLED, _NEGLIGIBLE, _RIVALRY = 0.02, 0.005, 0.03, 2.5  # pixels
+_PROBE, _NEGLIGIBLE, _RIVALRY = 0.02, 0.03, 2.5  # pixels
 
 
 class Fit:
@@ -75,17 +75,7 @@ class Fit:
         return min(map(shares, {near.right, np.floor(near.right) + quarter, np.ceil(near.right) - quarter}), key=misfit)
 
     def refined(self, start: Placement, free: Sequence[str]) -> Placement:
-        """The best placement near `start`, by Gauss-Newton steps on the `free` fields."""
-        for _ in range(_ROUNDS):
-            here, weights = self.residuals(start), self.shares(start)[:, None] ** -0.5
-            probes = (self.residuals(_moved(start, {name: _PROBE})) for name in free)
-            slopes = np.stack([((probe - here) * weights).ravel() / _PROBE for probe in probes])
-            step = -np.linalg.lstsq(slopes @ slopes.T, slopes @ (here * weights).ravel(), rcond=1e-6)[0].clip(-0.4, 0.4)
-            tries = [_moved(start, dict(zip(free, step * length, strict=True))) for length in (0.4, 1, 2)]
-            start, last = self._least([start, *tries]), start
-            if np.abs(np.subtract(start, last)).max() < _SETTLED:
-                break
-        return start
+        return descend(self.residuals, start, dict.fromkeys(free, _PROBE))
 
     def simplified(self, best: Placement, least_stretch: float) -> Placement:
         """The plainest placement that is as good: 0 wherever that will do, and else a round number if one will."""
@@ -106,7 +96,8 @@ class Fit:
                     best = plainer
                     break
         free = [name for name, value in best._asdict().items() if value % 1]
-        return self.refined(best, free) if free else best
+        best = self.refined(best, free) if free else best
+        return Placement(*(round(value) if abs(value - round(value)) < _NEGLIGIBLE else value for value in best))
 
     def _least(self, placements: list[Placement]) -> Placement:
         return min(placements, key=lambda placement: misfit(self.shares(placement)))
@@ -119,7 +110,3 @@ def _along(placement: Placement) -> list[Placement]:
     """The placement and its neighbours along the dispersion."""
     offsets = round(placement.right) + np.arange(-_RIVALRY, _RIVALRY + 0.1, 0.25)
     return [placement, *(placement._replace(right=right) for right in offsets.tolist())]
-
-
-def _moved(placement: Placement, changes: dict[str, float]) -> Placement:
-    return placement._replace(**{name: getattr(placement, name) + float(change) for name, change in changes.items()})

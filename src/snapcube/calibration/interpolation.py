@@ -1,107 +1,81 @@
-"""How to interpolate a mask that has moved by part of a pixel.
+"""Which resampling of a mask the frames show."""
 
-Averaging two neighbours is right for sharp pixels that fill their squares. Behind a lens it blurs too much,
-and a mask that was itself resampled needs sharpening. So the frames choose the weights of the neighbours.
-"""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from snapcube.calibration.evidence import Evidence, misfit, surely_better, unexplained
-from snapcube.calibration.patches import Sampler, detail, flat, orthonormal
+from snapcube.calibration.descent import descend
+from snapcube.calibration.evidence import Developed, Evidence, misfit, surely_better, unexplained
 from snapcube.calibration.placement import MovableMask, Placement
+from snapcube.calibration.resampling import Resampling, resampled
+from snapcube.camera import Camera
+from snapcube.camera.validation import MAX_TRANSMISSION
 
-_REACH = 12  # neighbours on each side
-_TAPS = np.arange(_REACH, -_REACH - 1, -1)  # how far each weight moves the mask
-_FREE = np.abs(_TAPS) <= 5  # wider, and the detail would not settle the contrast
-_MOVES = np.arange(-20, 21) / 20
-_ROUNDS = 5
-
-
-class Interpolation(NamedTuple):
-    placement: Placement
-    whole: Placement  # the move in whole pixels, after which the kernels apply
-    kernels: Sequence[np.ndarray] = ()  # down and across; none for the usual averaging
-    sharpens: bool = False
-
-    def sampler(self, mask: MovableMask) -> Sampler | None:
-        def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            rows = rows[..., :1, :] + np.arange(-_REACH, rows.shape[-2] + _REACH)[:, None]
-            columns = columns[..., :1] + np.arange(-_REACH, columns.shape[-1] + _REACH)
-            values = mask.sampler(self.whole)(rows, columns)
-            return _filtered(_filtered(values, self.kernels[0], -3), self.kernels[1], -2)
-
-        return sample if self.kernels else None
+_WINDOW = 320  # pixels of a larger mask that the fit looks at
+_PROBES = {"down": 0.004, "right": 0.004, "sharpness": 0.03}
+_DEPTHS = (0.5, 1, 3, 4)
+_SLIGHT_WARP = 0.3  # pixels of turn or growth, which may only make up for the wrong interpolation
+_NEARLY = {"sharpness": 0.4, "down": 0.015, "right": 0.015}  # a round number
+_SCAN = np.arange(-5, 6) / 8  # pixels
 
 
-def fit_interpolation(evidence: Evidence, mask: MovableMask, placement: Placement) -> Interpolation:
-    """The usual averaging, unless the placement is a plain offset and other weights do surely better."""
-    whole = Placement(round(placement.down), round(placement.right))
-    best = Interpolation(placement, whole)
-    if placement.turn or placement.growth:
-        return best
-    camera = placement.stretched(mask.camera)
-    wide = detail(evidence.patches.widened(_REACH).patterns(camera, evidence.spectra, mask.sampler(whole)))
+def fit_resampling(mask: MovableMask, placement: Placement, frames: Sequence[Developed]) -> Resampling | None:
+    """None unless some resampling by a plain offset does surely better than the usual averaging at this placement."""
+    if placement.stretch or max(abs(placement.turn), abs(placement.growth)) > _SLIGHT_WARP:
+        return None
+    cut = _brightest_window(mask.camera, frames)
+    camera, placed = replace(mask.camera, mask=cut(mask.camera.mask)), mask.placed(placement)[0]
+    mask = mask if camera.cube_shape == mask.camera.cube_shape else MovableMask(camera)
+    evidence = Evidence(camera, [(cut(frame), None if weight is None else cut(weight)) for frame, weight in frames])
+    averaged = unexplained(evidence.residuals(evidence.patterns(replace(placed, mask=cut(placed.mask)))))
 
-    def shares(across: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
-        patterns = flat(_filtered(across, kernel, 2 + axis)) * evidence.trusted[:, None]
-        return unexplained(evidence.residuals(orthonormal(patterns)))
+    @cache
+    def residuals(how: Resampling) -> np.ndarray:
+        moved = camera.unturned(resampled(mask, how)[0])
+        return evidence.residuals(evidence.patterns(replace(camera, mask=moved, filters=None)))
 
-    def better(kernels: Sequence[np.ndarray], ratio: float) -> bool:
-        one, other = (shares(_filtered(wide, down, 2), across, 1) for down, across in (kernels, best.kernels or usual))
-        return surely_better(one, other, ratio)
+    def shares(how: Resampling) -> np.ndarray:
+        return unexplained(residuals(how))
 
-    moves = [placement.down - whole.down, placement.right - whole.right]
-    usual = list(map(_averaging, moves))
-    sharp, free = usual.copy(), usual.copy()
-    for axis in (0, 1, 0):
-        across = _filtered(wide, sharp[1 - axis], 3 - axis)
-        moves[axis] = float(min(_MOVES, key=lambda move: misfit(shares(across, _unaveraging(move), axis))))
-        sharp[axis] = _unaveraging(moves[axis])
-    if any(moves) and better(sharp, 0.95):
-        best = Interpolation(
-            placement._replace(down=whole.down + moves[0], right=whole.right + moves[1]), whole, sharp, sharpens=True
-        )
-    if not (placement.down % 1 or placement.right % 1):
-        return best
-    for axis in (0, 1) * _ROUNDS:
-        across = _filtered(wide, free[1 - axis], 3 - axis)
-        free[axis] = _improved(evidence, sliding_window_view(across, len(_TAPS), 2 + axis), free[axis])
-    # Along a dispersion, free weights can also mimic the scene's colours, which gains a little and does harm.
-    return Interpolation(placement, whole, free) if better(free, 0.9 if camera.spread else 0.98) else best
+    def least(how: Resampling, **choices: Sequence[Any]) -> Resampling:
+        tries = (how._replace(**dict(zip(choices, values, strict=True))) for values in product(*choices.values()))
+        return min([how, *tries], key=lambda each: misfit(shares(each)))
 
+    def fitted(how: Resampling) -> Resampling:
+        how = least(how, sharpness=(0, 1, 2), bounds=bounds)
+        return descend(residuals, least(how, depth=_DEPTHS) if how.undoes else how, _PROBES)
 
-def _averaging(move: float) -> np.ndarray:
-    return (1 - np.abs(_TAPS - move)).clip(0).astype(np.float32)
-
-
-def _unaveraging(move: float) -> np.ndarray:
-    """The kernel that best undoes `_averaging(-move)`."""
-    effects = np.transpose([np.convolve(tap, _averaging(-move)) for tap in np.eye(len(_TAPS))])
-    kernel = np.linalg.lstsq(effects, np.convolve(_averaging(0), _averaging(0)))[0]
-    return (kernel / kernel.sum()).astype(np.float32)
+    bounds = [(0, MAX_TRANSMISSION), (0, 1), (-float(camera.transmission(camera.mask).max()) / 5, MAX_TRANSMISSION)]
+    moved = fitted(Resampling(placement.down, placement.right))
+    undone = least(moved._replace(undoes=True), sharpness=(0, 1), bounds=bounds[:2])
+    for name in ("down", "right"):  # moving a blurred file fits best at the wrong offset
+        undone = least(undone, **{name: (round(2 * getattr(moved, name)) / 2 + _SCAN).tolist()})
+    best = min(moved, fitted(undone), key=lambda how: misfit(shares(how)))
+    if not surely_better(shares(best), averaged, 0.95 if best.undoes else 0.99):
+        return None
+    free = dict(_PROBES)
+    for name, unit in (("sharpness", 1), ("down", 0.5), ("right", 0.5)):
+        value = round(getattr(best, name) / unit) * unit
+        plainer = best._replace(**{name: value})
+        if abs(value - getattr(best, name)) < _NEARLY[name] and not surely_better(shares(best), shares(plainer), 0.995):
+            best = plainer
+            del free[name]
+    best = descend(residuals, best, free) if free else best
+    return least(best, thorough=[True], depth=[best.depth, 1]) if best.undoes else best
 
 
-def _filtered(array: np.ndarray, kernel: np.ndarray, axis: int) -> np.ndarray:
-    """The kernel's weighted sum of each run of values along an axis, as one matrix product."""
-    matrix = sliding_window_view(np.eye(array.shape[axis], dtype=np.float32), len(kernel), 1) @ kernel
-    return np.moveaxis(np.tensordot(array, matrix, (axis, 0)), -1, axis)
+def _brightest_window(camera: Camera, frames: Sequence[Developed]) -> Callable[[np.ndarray], np.ndarray]:
+    """What cuts a large mask or frame to size. Dispersion ties a row's pixels together, so CASSI keeps whole rows."""
+    light = np.sum([camera.turned(frame if weight is None else frame * weight) for frame, weight in frames], 0)
+    rows = _brightest(light.sum(1))
+    columns = slice(None) if camera.spread else _brightest(light[rows].sum(0))
+    return lambda array: camera.unturned(camera.turned(array)[rows, columns])
 
 
-def _improved(evidence: Evidence, neighbours: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    """One Gauss-Newton step on a kernel, given patches x K x side x side x taps patterns. Its sum stays 1."""
-    neighbours = flat(np.moveaxis(neighbours, -1, 2)) * evidence.trusted[:, None, None]
-    patterns = kernel @ neighbours
-    inverse = np.linalg.pinv(patterns @ patterns.mT, 1e-5, hermitian=True) @ patterns
-    light = (inverse @ evidence.details[..., None]).mT
-    residuals = evidence.details - (light @ patterns)[:, 0]
-    slopes = np.einsum("pk,pktn->ptn", light[:, 0], neighbours[:, :, _FREE])
-    slopes -= slopes @ inverse.mT @ patterns  # less what another spectrum could do
-    weighted = slopes / unexplained(residuals)[:, None, None]
-    normal, gradient = (weighted @ slopes.mT).sum(0), (weighted @ residuals[..., None]).sum(0)[:, 0]
-    kernel = kernel.copy()
-    kernel[_FREE] += np.linalg.solve(normal + 1e-4 * normal.trace() * np.eye(len(normal)), gradient)
-    return (kernel / kernel.sum()).astype(np.float32)
+def _brightest(light: np.ndarray) -> slice:
+    start = int(np.convolve(light, np.ones(min(_WINDOW, len(light))), "valid").argmax())
+    return slice(start, start + _WINDOW)

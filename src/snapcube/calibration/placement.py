@@ -1,16 +1,20 @@
 """Where a mask really lies, and the camera that has it there."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from snapcube.calibration.patches import Sampler
 from snapcube.camera import Camera
 from snapcube.camera.masks import repeating_cell
-from snapcube.files.stored import check_size
 
+LEAST_UNKNOWN = 0.35  # of a pixel: with less, it counts as known
 _STRIP = 64  # rows resampled at once
+
+# What lies past a mask's edges: its mean, itself again, its last pixel, its reflection, or no light.
+# "cut" also darkens the pixels that lie only partly outside.
+Edge = Literal["unknown", "wrap", "repeat", "mirror", "dark", "cut"]
 
 
 class Placement(NamedTuple):
@@ -45,71 +49,73 @@ def mean_step(camera: Camera) -> float:
 
 
 class MovableMask:
-    """A camera's mask, continued past its edges: by repeating it if it is a mosaic or `wraps`, else by its mean."""
+    """A camera's turned mask, continued past its edges. A mosaic always wraps."""
 
-    def __init__(self, camera: Camera, wraps: bool = False) -> None:
+    def __init__(self, camera: Camera, edge: Edge = "unknown") -> None:
         self.camera = camera
         self._mask = camera.turned(camera.mask)
         cell = repeating_cell(self._mask)
-        self._repeats = wraps or cell is not None
-        self._cell = self._mask if cell is None else cell
-        self._mean = camera.transmission(self._mask[:256, :256]).mean((0, 1))
+        self.edge: Edge = edge if cell is None else "wrap"
+        self.shape = self._mask.shape[:2]
+        self.periods = self.shape if cell is None else cell.shape[:2]
+        self.fill = camera.transmission(self._mask[:256, :256]).mean((0, 1)) * (self.edge not in ("dark", "cut"))
+
+    def sources(self, positions: np.ndarray, axis: int) -> np.ndarray:
+        """The pixels of the file that continue it to these positions."""
+        length = self.shape[axis]
+        if self.edge == "wrap":
+            return np.where(beyond(positions, length), positions % self.periods[axis], positions)
+        if self.edge == "mirror":
+            positions = np.minimum(positions % (2 * length), (-1 - positions) % (2 * length))
+        return positions.clip(0, length - 1)
+
+    def filled(self, positions: np.ndarray, axis: int) -> np.ndarray:
+        """How much of a pixel at each position is `fill`."""
+        return beyond(positions, self.shape[axis]) * (self.edge in ("unknown", "dark", "cut"))
 
     def sampler(self, placement: Placement) -> Sampler:
         """Transmissions once the mask has moved. A pixel averages the parts of the mask that cover it."""
 
         def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
             down, right = placement.moves(self.camera, rows, columns)
-            return sum(  # type: ignore[return-value]
+            values = sum(
                 self._at(rows - whole_down, columns - whole_right) * (row_share * column_share)[..., None]
                 for whole_down, row_share in _straddled(down)
                 for whole_right, column_share in _straddled(right)
             )
+            lit = self._filled(rows - down, columns - right)[..., None] == 0 if self.edge == "cut" else True
+            return values * lit  # type: ignore[return-value]
 
         return sample
 
-    def placed(self, placement: Placement, sample: Sampler | None = None) -> Camera:
-        """The camera with its mask moved, for frames of the same size. `sample` replaces the usual interpolation."""
-        camera, (rows, columns) = placement.stretched(self.camera), self._pixels(placement)
-        down, right = placement.moves(camera, rows, columns)
-        if sample is None and camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
-            return self._renumbered(rows - int(down), columns - int(right))
-        check_size(camera.cube_shape)
-        sample = sample or self.sampler(placement)
-        mask = np.concatenate([sample(rows[top : top + _STRIP], columns) for top in range(0, len(rows), _STRIP)])
-        return replace(camera, mask=camera.unturned(mask.clip(0, 2)), filters=None)
-
-    def unknown_share(self, placement: Placement) -> np.ndarray:
-        """How much of each pixel of the placed, turned mask comes from beyond the edges."""
-        rows, columns = self._pixels(placement)
+    def placed(self, placement: Placement) -> tuple[Camera, np.ndarray]:
+        """The camera with its mask moved, for frames of the same size, and how much of each turned pixel is unknown."""
+        camera = placement.stretched(self.camera)
+        rows, columns = np.arange(self.shape[0])[:, None], np.arange(self.shape[1] + self.camera.spread - camera.spread)
         down, right = placement.moves(self.camera, rows, columns)
-        return self._unknown(rows - down, columns - right)
-
-    def _pixels(self, placement: Placement) -> tuple[np.ndarray, np.ndarray]:
-        height, width = self._mask.shape[:2]
-        return np.arange(height)[:, None], np.arange(
-            width + self.camera.spread - placement.stretched(self.camera).spread
-        )
+        unknown = self._filled(rows - down, columns - right) * (self.edge == "unknown")
+        if camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
+            return self._renumbered(rows - int(down), columns - int(right)), unknown
+        sample = self.sampler(placement)
+        mask = np.concatenate([sample(rows[top : top + _STRIP], columns) for top in range(0, len(rows), _STRIP)])
+        return replace(camera, mask=camera.unturned(mask.clip(0, 2)), filters=None), unknown
 
     def _entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self._cell[rows % self._cell.shape[0], columns % self._cell.shape[1]]
+        return self._mask[self.sources(rows, 0), self.sources(columns, 1)]
 
-    def _unknown(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        beyond = np.maximum(_beyond(rows, self._mask.shape[0]), _beyond(columns, self._mask.shape[1]))
-        return beyond * (not self._repeats)
+    def _filled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.maximum(self.filled(rows, 0), self.filled(columns, 1))
 
     def _at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         values = self.camera.transmission(self._entries(rows, columns))
-        values[self._unknown(rows, columns) > 0] = self._mean
+        values[self._filled(rows, columns) > 0] = self.fill
         return values
 
     def _renumbered(self, rows: np.ndarray, columns: np.ndarray) -> Camera:
-        """A move by whole pixels keeps a table of filters, and adds their mean to it for where the mask is unknown."""
-        filters, unknown = np.asarray(self.camera.filters), self._unknown(rows, columns) > 0
-        numbers = np.where(unknown, np.int32(len(filters)), self._entries(rows, columns))
-        return replace(
-            self.camera, mask=numbers, filters=np.vstack([filters, self._mean]) if unknown.any() else filters
-        )
+        """A move by whole pixels keeps a table of filters, and adds `fill` to it if that is needed."""
+        filters, filled = np.asarray(self.camera.filters), self._filled(rows, columns) > 0
+        numbers = np.where(filled, np.int32(len(filters)), self._entries(rows, columns))
+        return replace(self.camera, mask=numbers, filters=np.vstack([filters, self.fill]) if filled.any() else filters)
 
 
 def _straddled(move: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -118,6 +124,6 @@ def _straddled(move: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(whole, 1 - part), (whole + 1, part)] if part.any() else [(whole, 1 - part)]
 
 
-def _beyond(positions: np.ndarray, length: int) -> np.ndarray:
+def beyond(positions: np.ndarray, length: int) -> np.ndarray:
     """How much of a pixel at each position lies outside the mask."""
     return np.maximum(-positions, positions - (length - 1)).clip(0, 1)
