@@ -59,7 +59,8 @@ def test_examples_run_as_written_in_the_demos_folder(page, demo_folder, command,
 
 @pytest.mark.parametrize("page", ["docs/training.md", "docs/benchmarks.md", "docs/paper.md"])
 def test_long_examples_run_with_their_budgets_cut(page, study, command):
-    assert (lines := command_lines(page))
+    lines = command_lines(page)
+    assert lines
     for line in lines:
         brief = re.sub(r"--(minutes|steps) \d+", "--steps 1", line).replace("256x256", "24x24")
         code, _, errors = command(*shlex.split(brief, comments=True))

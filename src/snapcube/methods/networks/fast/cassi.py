@@ -131,10 +131,11 @@ def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, dials: Factors)
     """A step along the gradient, up to four times as long where the CNN is in doubt."""
     if not hidden:
         return estimate.addcmul(gradient, dials["fit"])
+    # Doubt is at 1/2 resolution, so each row of lengths serves a pair of rows.
     doubt = 4 * (opinion(hidden, dials["opinion"]) - 1.1).sigmoid()
-    lengths = outer(doubt, dials["fit"].repeat(1, 2, 1, 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]  # for two rows
-    row_pairs = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
-    return torch.addcmul(*row_pairs, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
+    lengths = outer(doubt, dials["fit"].repeat(1, 2, 1, 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
+    start, direction = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
+    return start.addcmul(direction, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
 
 
 def _mean(maps: Tensor) -> Tensor:
