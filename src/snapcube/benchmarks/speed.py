@@ -133,7 +133,8 @@ def _call(method: str, camera: Camera, snapshot: np.ndarray, device: str) -> tup
         return partial(Reconstructor(camera, method, weights, device), snapshot), parameters(network)
 
     where = pick_device(device)
-    optics, frame = Optics(camera.optics().mask.contiguous(), camera.shifts).to(where), as_batch(snapshot).to(where)
+    mask = camera.optics().mask.expand(-1, camera.bands, -1, -1).contiguous()
+    optics, frame = Optics(mask, camera.shifts).to(where), as_batch(snapshot).to(where)
     network.to(where, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
     @torch.no_grad()
