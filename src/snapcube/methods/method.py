@@ -16,7 +16,7 @@ class Method(Protocol[Rig]):
 
     margin: int  # pixels of context that a tile needs
     tile_pixels: int  # the size of tile that suits it
-    cached_pixels: int  # for how much of a scene its rigs may be kept: about 300 MB
+    cached_pixels: int  # for how much of a scene its rigs may be kept: under 200 MB
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig:
         """All that depends on the camera alone. Camera-wide statistics come from `sample`, so that tiles agree."""

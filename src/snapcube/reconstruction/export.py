@@ -50,7 +50,7 @@ def export(camera: Camera, path: str | Path, method: str = "auto", weights: str 
     if not isinstance(network, Network):
         raise SnapcubeError(f"only networks can be exported, and the method is {name}: {reason}")
     # The graph holds the camera's rig, and an ONNX file at most 2 GB.
-    if np.prod(camera.cube_shape[:2]) > (limit := 8 * network.cached_pixels):
+    if np.prod(camera.cube_shape[:2]) > (limit := 10 * network.cached_pixels):
         raise SnapcubeError(
             f"{shape_text(camera.cube_shape[:2])} is too large to export: the limit is {limit:,} pixels"
         )
