@@ -72,10 +72,8 @@ def speed(
     from snapcube.benchmarks.speed import speed_table, time_methods
 
     _check(outputs)
-    shapes, names = (
-        [_size(size) for size in sizes or _SIZES],
-        methods or ["fast", "best", "s2mlp", "tv", "gap-tv", "twist"],
-    )
+    shapes = [_size(size) for size in sizes or _SIZES]
+    names = methods or ["fast", "best", "s2mlp", "tv", "gap-tv", "twist"]
     with progress_bar() as bar:
         running = time_methods(kind, shapes, names, device, limit, memory)
         timings = list(bar.track(running, len(shapes) * (len(names) + 1), description="Timing"))

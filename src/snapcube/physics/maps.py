@@ -32,10 +32,9 @@ def outer(image: Tensor, factors: Tensor) -> Tensor:
     return (image.reshape(len(image), -1, 2) @ pairs).view(len(image), *image.shape[2:], -1).permute(0, 3, 1, 2)
 
 
-def with_channels(maps: Tensor, channels: int) -> Tensor:
-    """The maps, followed by maps of zeros."""
-    missing = channels - maps.shape[1]
-    return F.pad(maps.permute(0, 2, 3, 1), (0, missing)).permute(0, 3, 1, 2) if missing else maps
+def with_channels(first: Tensor, channels: int) -> Tensor:
+    """One map, followed by maps of zeros."""
+    return F.pad(first.permute(0, 2, 3, 1), (0, channels - 1)).permute(0, 3, 1, 2)
 
 
 def overwritten(maps: Tensor, images: dict[int, Tensor]) -> Tensor:

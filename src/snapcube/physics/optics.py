@@ -50,6 +50,10 @@ class Optics:
         """
         return self.disperse(self.mask.square().expand(-1, self.bands, -1, -1))
 
+    def coverage(self) -> Tensor:
+        """The frame of a scene that is 1 everywhere."""
+        return self.disperse(self.mask.expand(-1, self.bands, -1, -1))
+
     def forward(self, cube: Tensor) -> Tensor:
         return self.disperse(self.mask * cube)
 

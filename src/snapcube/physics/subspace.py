@@ -46,8 +46,8 @@ def _eigenfunction_weights() -> np.ndarray:
 
 def streaks(optics: Optics, basis: Tensor) -> Tensor:
     """K x (spread + 1): the streak that a point of each basis spectrum leaves on the sensor."""
-    shifts = upload(np.array(optics.shifts, float), basis.device)[:, None]
-    return basis.T @ (1 - (shifts - torch.arange(optics.spread + 1, device=basis.device)).abs()).clamp(min=0)
+    lines = optics.disperse(torch.eye(optics.bands)[:, :, None, None])[:, 0, 0]  # on the CPU: it takes a call per band
+    return basis.T @ upload(lines, basis.device)
 
 
 class SubspaceOptics:

@@ -12,6 +12,7 @@ from torch import Tensor
 from snapcube.camera import Camera
 from snapcube.cube import Cube
 from snapcube.files.stored import naming
+from snapcube.methods.networks.fast.unfolding import CELL
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
@@ -66,7 +67,8 @@ class Examples:
 
     def _parts_of_camera(self, rng: Generator) -> tuple[Optics, np.ndarray]:
         recipe, mask = self.recipe, self.mask
-        trimmed = int(rng.integers(8)) * (recipe.method == "fast" and rng.random() < 0.15)  # it pads, and must learn to
+        # The fast network pads to whole cells, and must learn to.
+        trimmed = int(rng.integers(CELL)) * (recipe.method == "fast" and rng.random() < 0.15)
         rows, columns = min(recipe.rows, mask.shape[0]), min(recipe.columns - trimmed, mask.shape[1])
         corners = rng.integers((mask.shape[0] - rows + 1, mask.shape[1] - columns + 1), size=(recipe.batch, 2))
         masks = torch.stack([mask[top : top + rows, left : left + columns] for top, left in corners.tolist()])

@@ -59,7 +59,7 @@ class SubspaceTV:
         deviations[0] = tuning.brightness
         basis = smooth_basis(positions, self.size).to(device) * deviations / deviations.max()
         projection = SubspaceOptics(optics, basis / gain)
-        coverage = optics.disperse(optics.mask.expand(-1, optics.bands, -1, -1)) / gain
+        coverage = optics.coverage() / gain
         whitener: RowWhitener | PixelWhitener
         if optics.spread:
             whitener = RowWhitener(optics, basis * (optics.mask.max() / gain), torch.ones_like(deviations))

@@ -114,7 +114,7 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
     def _levels(self, rig: GuidedRig, measurement: Measurement) -> list[Tensor]:
         frame = measurement.frame / (2 * measurement.exposure)
         if measurement.weight is not None:
-            flat = rig.optics.disperse(rig.optics.mask.expand(-1, rig.optics.bands, -1, -1)) + 0.1
+            flat = rig.optics.coverage() + 0.1
             frame = inpaint(frame / flat, measurement.weight) * flat
         with autocast(frame, self.precision):
             features = self.stem(rig.optics.windows(frame) if self.dispersed else frame)
