@@ -100,6 +100,26 @@ def test_a_mask_per_band_gives_what_one_mask_gives(photograph):
     assert psnr(Reconstructor(per_band)(snapshot).data, Reconstructor(camera)(snapshot).data) > 50
 
 
+APERTURE = np.random.default_rng(0).integers(2, size=(48, 128, 28))
+COLOURS = masks.narrow_band(np.linspace(450, 650, 28), np.array([470, 540, 610]), 80)
+ODD_APERTURES = {
+    "another in each band": APERTURE,
+    "coloured": COLOURS[APERTURE[..., :2].sum(2)],
+    "tinted": APERTURE[..., :1] * np.linspace(0.3, 1, 28),
+    "repeating": np.tile(APERTURE[:8, :8, 0], (6, 16)),
+    "chequered": np.indices((48, 128)).sum(0) % 2,
+}
+
+
+@pytest.mark.parametrize("name", ODD_APERTURES)
+def test_an_odd_aperture_is_served_about_as_well_as_tv_can(name, photograph):
+    camera = Camera.cassi(ODD_APERTURES[name], 2, np.linspace(450, 650, 28))
+    truth = photograph(camera)
+    tv = score(camera, truth, "tv")
+    assert tv > score(camera, truth, "gap-tv")
+    assert score(camera, truth) > tv - 1
+
+
 @settings(max_examples=20)
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(2, 40), st.sampled_from([0, 1, 2, 2.4]))
 def test_any_size_band_count_and_step_gives_a_cube_that_fits_the_frame(rows, columns, bands, step):
@@ -125,7 +145,7 @@ def test_tiles_leave_no_seams(kind, photograph, monkeypatch):
     truth = photograph(camera)
     whole = Reconstructor(camera)(camera.capture(truth)).data
     monkeypatch.setattr(Unfolding, "tile_pixels", 5000)
-    monkeypatch.setattr(Unfolding, "cached_pixels", 5000)
+    monkeypatch.setattr(Unfolding, "rig_bytes", 20_000)
     reconstruct = Reconstructor(camera)
     tiled = reconstruct(camera.capture(truth)).data
     assert len(reconstruct.pipeline.tiles) > len(reconstruct.pipeline.runs)

@@ -145,7 +145,7 @@ class Camera:
 
     def transmission(self, entries: np.ndarray) -> np.ndarray:
         """For any pixels of `mask`, the share of each band (or of all bands alike) that is recorded."""
-        shares = entries if self.filters is None else self.filters[entries]
+        shares = entries if self.filters is None else self.filters.take(entries, 0)
         return shares if self.sensitivity is None else shares * self.sensitivity
 
     def optics(self, rows: slice = _ALL, columns: slice = _ALL) -> Optics:

@@ -1,6 +1,6 @@
 """What a solver or a network offers the reconstructor."""
 
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from torch import Tensor
@@ -16,10 +16,18 @@ class Method(Protocol[Rig]):
 
     margin: int  # pixels of context that a tile needs
     tile_pixels: int  # the size of tile that suits it
-    cached_pixels: int  # for how much of a scene its rigs may be kept: under 200 MB
+    rig_bytes: int  # about what its rig holds for each pixel
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig:
         """All that depends on the camera alone. Camera-wide statistics come from `sample`, so that tiles agree."""
 
     def __call__(self, rig: Rig, measurement: Measurement) -> Tensor:
         """The cubes, in the frames' units."""
+
+
+@runtime_checkable
+class SubspaceMethod(Method[Rig], Protocol):
+    """One whose cubes are maps on `camera_basis`, which can then be fitted to the scene."""
+
+    def coefficients(self, rig: Rig, measurement: Measurement) -> Tensor:
+        """Those maps, in the frames' units."""

@@ -15,13 +15,17 @@ BLOCK = 8  # columns that a convolution along the rows handles at once
 
 def mix(matrix: Tensor, maps: Tensor) -> Tensor:
     """Apply an outputs x inputs matrix, or one for each of the batch, to the channels of every pixel."""
+    if maps.is_cpu and matrix.ndim == 2:
+        return F.conv2d(maps, matrix.contiguous()[:, None, None].permute(0, 3, 1, 2))  # which makes it channels-last
     return (maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT).unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
     """Each pixel's inner product over the channels."""
-    products = (first * second).permute(0, 2, 3, 1)
-    return (products @ products.new_ones(products.shape[3]) if products.is_cpu else products.sum(3))[:, None]
+    products = first * second
+    if not products.is_cpu or products.shape[3] % BLOCK:
+        return products.sum(1, keepdim=True)
+    return pixels(F.conv2d(blocks(products), torch.eye(BLOCK).repeat_interleave(products.shape[1], 1)[..., None, None]))
 
 
 def outer(image: Tensor, factors: Tensor) -> Tensor:
@@ -70,31 +74,27 @@ def inpaint(image: Tensor, weight: Tensor) -> Tensor:
 
 def high_pass(maps: Tensor) -> Tensor:
     """Each pixel less the mean of the four next to it, with zeros beyond the edges."""
-    distance = torch.arange(-1, 2, device=maps.device).abs()
-    distance = distance[:, None] + distance
-    kernel = (distance == 0).float() - 0.25 * (distance == 1)
-    return F.conv2d(maps, kernel.repeat(maps.shape[1], 1, 1, 1), padding=1, groups=maps.shape[1])
+    kernel = torch.zeros(maps.shape[1], 1, 3, 3, device=maps.device)
+    kernel[..., 1] = kernel[..., 1, :] = -0.25
+    kernel[..., 1, 1] = 1
+    return F.conv2d(maps, kernel, padding=1, groups=maps.shape[1])
 
 
 def shrink(maps: Tensor) -> Tensor:
-    """The means of 4 x 4 pixels."""
+    """The means of whole cells of 4 x 4 pixels."""
     if not maps.is_cpu:
-        return maps.permute(0, 2, 3, 1).unflatten(2, (-1, 4)).unflatten(1, (-1, 4)).mean((2, 4)).permute(0, 3, 1, 2)
-    return F.conv2d(maps, maps.new_full((maps.shape[1], 1, 4, 4), 1 / 16), stride=4, groups=maps.shape[1])
+        cells = maps[..., : maps.shape[2] // 4 * 4, : maps.shape[3] // 4 * 4].permute(0, 2, 3, 1)
+        return cells.unflatten(2, (-1, 4)).unflatten(1, (-1, 4)).mean((2, 4)).permute(0, 3, 1, 2)
+    return F.conv2d(maps, torch.full((maps.shape[1], 1, 4, 4), 1 / 16), stride=4, groups=maps.shape[1])
 
 
-def add_enlarged_(maps: Tensor, coarse: Tensor) -> Tensor:
-    """Add maps of 1/4 the resolution, interpolated bilinearly, in place."""
+def enlarge(maps: Tensor) -> Tensor:
+    """To 4 times the resolution, bilinearly."""
     if not maps.is_cpu:
-        return maps.add_(F.interpolate(coarse, scale_factor=4, mode="bilinear"))
-    shares = maps.new_tensor([[3, 1, 0, 0], [5, 7, 7, 5], [0, 0, 1, 3]]) / 8  # of three neighbours, in four pixels
-    kernel = (shares.T[:, None, None] * torch.eye(maps.shape[1])[..., None]).flatten(0, 1)[:, :, None]
-    wide = F.conv2d(F.pad(coarse, (1, 1, 1, 1), mode="replicate"), kernel).permute(0, 2, 3, 1)
-    wide = wide.reshape(len(maps), -1, 1, maps.shape[3], maps.shape[1])
-    strips = maps.permute(0, 2, 3, 1).unflatten(1, (-1, 4))
-    for offset, share in enumerate(shares[..., None, None]):
-        strips.addcmul_(wide.narrow(1, offset, coarse.shape[2]), share)
-    return maps
+        return F.interpolate(maps, scale_factor=4, mode="bilinear")
+    shares = torch.tensor([1, 3, 5, 7, 7, 5, 3, 1]) / 8
+    padded, tents = F.pad(maps, (1, 1, 1, 1), mode="replicate"), shares.outer(shares).repeat(maps.shape[1], 1, 1, 1)
+    return F.conv_transpose2d(padded, tents, stride=4, padding=6, groups=maps.shape[1])
 
 
 def block_kernel(kernel: Tensor, left: int = 0) -> Tensor:

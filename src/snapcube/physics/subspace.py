@@ -11,6 +11,7 @@ from snapcube.physics.maps import BLOCK, block_kernel, blocks, dot, mix, outer, 
 from snapcube.physics.optics import Optics
 from snapcube.physics.uploads import upload
 
+NARROW = 8  # spectra in the basis that methods work on
 _GRID = np.linspace(0, 1, 64)
 
 
@@ -30,6 +31,12 @@ def smooth_basis(positions: np.ndarray, size: int) -> Tensor:
     orthonormal, triangle = np.linalg.qr(spectra)
     basis = orthonormal * np.sign(np.diag(triangle)) * len(positions) ** 0.5
     return F.pad(torch.from_numpy(basis).float(), (0, size - basis.shape[1]))
+
+
+def camera_basis(optics: Optics, positions: np.ndarray, size: int = NARROW) -> Tensor:
+    """`smooth_basis` on the optics' device, running along the dispersion if there is any."""
+    backwards = positions[np.argmax(optics.shifts)] < positions[np.argmin(optics.shifts)]
+    return upload(smooth_basis(1 - positions if backwards else positions, size), optics.mask.device)
 
 
 def _matern(positions: np.ndarray) -> np.ndarray:
@@ -58,25 +65,28 @@ class SubspaceOptics:
     """
 
     def __init__(self, optics: Optics, basis: Tensor) -> None:
-        self.optics, self.basis = optics, basis
-        self.kernel: Tensor | None = None
+        self.basis, self.spread = basis, optics.spread
         self.response: Tensor | None = None
+        self.per_band: Optics | None = None
         if not optics.spread:
             self.response = mix(basis.T, optics.mask.expand(-1, optics.bands, -1, -1))
-        elif optics.mask.shape[1] == 1:
+        elif optics.mask.shape[1] > 1:
+            self.per_band = optics
+        else:
             self.kernel = block_kernel(streaks(optics, basis)[:, None])
-            # Repeated for each coefficient, because a product of equal shapes is three times quicker.
-            self.mask = outer(optics.mask, basis.new_ones(1, basis.shape[1], 1, 1))
             self.transposed = self.kernel.transpose(0, 1).flip(3).contiguous(memory_format=torch.channels_last)
+            # With few channels, a product of equal shapes is three times quicker.
+            repeats = basis.new_ones(1, basis.shape[1], 1, 1)
+            self.mask = outer(optics.mask, repeats) if basis.shape[1] <= NARROW else optics.mask
 
     def forward(self, coefficients: Tensor) -> Tensor:
         if self.response is not None:
             return dot(self.response, coefficients)
-        if self.kernel is None:
-            return self.optics.forward(mix(self.basis, coefficients))
+        if self.per_band:
+            return self.per_band.forward(mix(self.basis, coefficients))
         masked = blocks(coefficients * self.mask)
         frame = pixels(F.conv2d(masked, self.transposed, padding=(0, self.kernel.shape[3] - 1)))
-        return frame[..., : coefficients.shape[3] + self.optics.spread]
+        return frame[..., : coefficients.shape[3] + self.spread]
 
     def adjoint(self, frame: Tensor) -> Tensor:
         return self.masked(self.gathered(frame))
@@ -85,15 +95,15 @@ class SubspaceOptics:
         """The first half of the adjoint, which undoes the dispersion and is the same for any mask."""
         if self.response is not None:
             return frame
-        if self.kernel is None:
-            return self.optics.windows(frame)
-        padded = blocks(F.pad(frame, (0, -self.optics.spread % BLOCK)))
+        if self.per_band:
+            return self.per_band.windows(frame)
+        padded = blocks(F.pad(frame, (0, -self.spread % BLOCK)))
         return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]]
 
     def masked(self, gathered: Tensor) -> Tensor:
         """The second half."""
         if self.response is not None:
             return self.response * gathered
-        if self.kernel is None:
-            return mix(self.basis.T, self.optics.mask * gathered)
+        if self.per_band:
+            return mix(self.basis.T, self.per_band.mask * gathered)
         return gathered * self.mask

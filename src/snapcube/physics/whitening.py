@@ -8,6 +8,7 @@ from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import streaks
 
 _FILLING_ROUNDS = 3
+_ROOM = 4
 
 
 class PixelWhitener:
@@ -25,12 +26,18 @@ class RowWhitener:
 
     Summing the bands smears each row over the whole dispersion, so plain gradient steps recover its high frequencies
     hundreds of times more slowly than its low ones. S is a convolution, so the inverse is a division of spectra.
-    For a mask within 0..1, `estimate + V adjoint(whiten(residual))` never overshoots.
+    For one mask within 0..1, `estimate + V adjoint(whiten(residual))` never overshoots.
     """
 
     def __init__(self, optics: Optics, basis: Tensor, variances: Tensor) -> None:
         self.length = _fft_length(optics.mask.shape[3] + 2 * optics.spread)
         self.power = variances @ torch.fft.rfft(streaks(optics, basis), self.length).abs().square()
+        if optics.mask.shape[1] > 1:
+            # Where bands' masks differ, smooth spectra leave rough streaks. Add their mean power, with room to spare.
+            rough = (optics.mask - optics.mask.mean(1, keepdim=True)).transpose(0, 1).flatten(1)
+            shares = (rough @ rough.T / rough.shape[1]) * (basis * variances @ basis.T)
+            lines = torch.fft.rfft(streaks(optics, torch.eye(optics.bands, device=basis.device)), self.length)
+            self.power = self.power + _ROOM * ((shares.to(lines.dtype) @ lines) * lines.conj()).real.sum(0)
 
     def __call__(self, residual: Tensor, floor: Tensor | float, weight: Tensor | None = None) -> Tensor:
         response = 1 / (self.power + floor)

@@ -1,5 +1,6 @@
 """Which method serves a camera."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,19 +9,32 @@ import torch
 
 from snapcube.camera import Camera
 from snapcube.camera.camera import as_batch
+from snapcube.camera.tint import untinted
 from snapcube.errors import SnapcubeError
 from snapcube.methods.method import Method
 from snapcube.methods.networks.weights import CONFIGS, Weights, shipped_path
 from snapcube.methods.solvers.classical import GapTV, TwIST
 from snapcube.methods.solvers.tv import SubspaceTV
 from snapcube.physics.measurement import Measurement, exposure_of
+from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
 from snapcube.physics.subspace import band_positions
 from snapcube.reconstruction.tiles import middle
 
-SOLVERS = {"tv": SubspaceTV, "gap-tv": GapTV, "twist": TwIST}
+SOLVERS: dict[str, Callable[[], Method]] = {"tv": SubspaceTV, "gap-tv": GapTV, "twist": TwIST}
 METHODS = ("auto", "fast", "best", "s2mlp", *SOLVERS)
 _CASSI_BANDS, _CASSI_SPREAD = (8, 64), 189  # what the shipped weights were trained on
+
+
+class Trial(NamedTuple):
+    """A small contest between a network and `tv`."""
+
+    size: tuple[int, int]
+    rounds: int  # of tv
+    allowance: float  # how many times tv's error the network may have, as it does better on real scenes
+
+
+_FILTER_TRIAL, _CASSI_TRIAL = Trial((64, 64), 100, 1), Trial((32, 128), 40, 1.12)
 
 
 class Choice(NamedTuple):
@@ -85,23 +99,25 @@ def _shipped_s2mlp(camera: Camera) -> Method:
 
 def _obstacle(camera: Camera, network: Method) -> str | None:
     """Why the shipped network would do worse than `tv`, if it would."""
-    if camera.kind == "filter-array":  # layouts and filters vary in too many ways for a rule
-        network_error, tv_error = _trial_errors(camera, network, SubspaceTV(rounds=100))
-        if network_error < tv_error:
-            return None
-        return "tv did better on a test scene through these filters"
-    if not _CASSI_BANDS[0] <= camera.bands <= _CASSI_BANDS[1]:
+    cassi = camera.kind == "cassi"
+    if cassi and not _CASSI_BANDS[0] <= camera.bands <= _CASSI_BANDS[1]:
         return f"they are for {_CASSI_BANDS[0]} to {_CASSI_BANDS[1]} bands, and this camera has {camera.bands}"
     if camera.spread > _CASSI_SPREAD:
         return f"they are for a dispersion of up to {_CASSI_SPREAD} pixels, and this camera's is {camera.spread}"
-    return None
+    trial = _CASSI_TRIAL if cassi else _FILTER_TRIAL  # masks vary in too many ways for a rule
+    optics = untinted(camera)[0].optics(*map(middle, camera.turned(camera.mask).shape, trial.size))
+    if cassi and optics.mask.var(1, correction=0).mean() > 0.25 * optics.mask.var(correction=0):
+        return "they are for one aperture, and this camera's differs from band to band"
+    positions = band_positions(camera.wavelengths, camera.bands)
+    network_error, tv_error = _trial_errors(optics, positions, network, SubspaceTV(trial.rounds))
+    if network_error < trial.allowance * tv_error:
+        return None
+    return f"tv did better on a test scene through {'this mask' if cassi else 'these filters'}"
 
 
 @torch.inference_mode()
-def _trial_errors(camera: Camera, *methods: Method) -> list[float]:
-    """Each one's mean squared error on a generated scene, through the middle of the mask."""
-    window = (middle(length, 64) for length in camera.cube_shape[:2])
-    optics, positions = camera.optics(*window), band_positions(camera.wavelengths, camera.bands)
+def _trial_errors(optics: Optics, positions: np.ndarray, *methods: Method) -> list[float]:
+    """Each one's mean squared error on a generated scene."""
     scene = dead_leaves(128, 128, 450 + 200 * positions, np.random.default_rng(0)).data
     truth = as_batch(scene[: optics.mask.shape[2], : optics.mask.shape[3]])
     exposure = exposure_of(frame := optics.forward(truth))

@@ -15,6 +15,7 @@ from snapcube.files.stored import shape_text
 from snapcube.methods.networks.network import Network
 from snapcube.reconstruction.choice import choose
 from snapcube.reconstruction.pipeline import Pipeline
+from snapcube.reconstruction.tile_run import rig_bytes
 
 
 class _Graph(nn.Module):
@@ -32,7 +33,7 @@ class _Graph(nn.Module):
         if (saturation := camera.sensor.saturation) is not None:
             good = snapshot < saturation if good is None else good & (snapshot < saturation)
         weight = None if good is None else self._turned(good.float())
-        ((_, cube),) = self.pipeline.parts(self.pipeline.measure(self._turned(snapshot - self.dark), weight))
+        cube = self.pipeline(self.pipeline.measure(self._turned(snapshot - self.dark), weight))
         cube = cube.flip(1) if camera.direction in ("left", "up") else cube
         return cube.transpose(0, 1) if camera.vertical else cube
 
@@ -50,7 +51,7 @@ def export(camera: Camera, path: str | Path, method: str = "auto", weights: str 
     if not isinstance(network, Network):
         raise SnapcubeError(f"only networks can be exported, and the method is {name}: {reason}")
     # The graph holds the camera's rig, and an ONNX file at most 2 GB.
-    if np.prod(camera.cube_shape[:2]) > (limit := 10 * network.cached_pixels):
+    if np.prod(camera.cube_shape[:2]) > (limit := round(2_050_000_000 // rig_bytes(network), -5)):
         raise SnapcubeError(
             f"{shape_text(camera.cube_shape[:2])} is too large to export: the limit is {limit:,} pixels"
         )

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from snapcube.calibration.agreement import Agreement, Verdict
 from snapcube.camera import Camera
@@ -14,7 +12,6 @@ from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.methods.networks.network import Network, fastest_precision
 from snapcube.methods.networks.weights import Weights
-from snapcube.physics.measurement import Measurement
 from snapcube.reconstruction.choice import choose
 from snapcube.reconstruction.devices import pick_device, wait_for
 from snapcube.reconstruction.memory import WorkingMemory
@@ -27,6 +24,7 @@ class Reconstructor:
     `method` and `reason` say what was chosen, and why. After a call, `agreement` says how well that frame showed the
     camera's mask, and `noise` is its noise level. With `check`, a frame that is plainly not this camera's is refused.
 
+    >>> import numpy as np
     >>> camera = Camera.cassi(np.random.default_rng(0).integers(2, size=(32, 48)), step=2, bands=8)
     >>> Reconstructor(camera)(camera.capture(Cube(np.ones(camera.cube_shape))))
     Cube(32 x 48 x 8)
@@ -64,17 +62,7 @@ class Reconstructor:
         )
         self.noise = float(measurement.noise)
         with self._memory:
-            cube = self._assembled(measurement.to(self.device))
-        return Cube(camera.unturned(cube.numpy()), camera.wavelengths)
-
-    def _assembled(self, measurement: Measurement) -> Tensor:
-        parts = self.pipeline.parts(measurement)
-        if len(self.pipeline.tiles) == 1:
             # Without blocking, a GPU copies to page-locked memory, which is many times quicker.
-            cube = next(parts)[1].contiguous().to("cpu", non_blocking=True)
+            cube = pipeline(measurement.to(self.device)).contiguous().to("cpu", non_blocking=True)
             wait_for(self.device)
-            return cube
-        cube = torch.from_numpy(np.empty(self.pipeline.shape, np.float32))  # NumPy asks for huge pages
-        for tile, part in parts:
-            cube[tile.rows.kept, tile.columns.kept] = part
-        return cube
+        return Cube(camera.unturned(cube.numpy()), camera.wavelengths)

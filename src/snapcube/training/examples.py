@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.camera import Camera
+from snapcube.camera.tint import untinted
 from snapcube.cube import Cube
 from snapcube.files.stored import naming
 from snapcube.methods.networks.fast.unfolding import CELL
@@ -41,7 +42,9 @@ class Examples:
     """
 
     def __init__(self, cubes: Mapping[str, Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
+        camera, tint = untinted(camera)
         self.camera, self.recipe, self.device = camera, recipe, device
+        self.tint = None if tint is None else upload(tint / tint.max(), device)[:, None, None]
         self.mask = camera.optics().mask[0].movedim(0, 2).to(device)
         alike = defaultdict(list)
         for name, cube in cubes.items():
@@ -61,6 +64,7 @@ class Examples:
         other = rng.random() < self.recipe.other_cameras
         optics, wavelengths = self._other_cameras(rng) if other else self._parts_of_camera(rng)
         truth = self._scenes((optics.mask.shape[2], optics.mask.shape[3]), wavelengths, rng)
+        truth = truth if other or self.tint is None else truth * self.tint
         return Batch(
             optics, band_positions(wavelengths, optics.bands), photograph(optics, truth, self.recipe, rng), truth
         )

@@ -19,7 +19,7 @@ class Network(nn.Module, ABC, Generic[Rig]):
     config: Any  # a dataclass, stored with the weights
     margin: int
     tile_pixels: int
-    cached_pixels: int
+    rig_bytes: int
     precision = torch.float32  # of the learned layers; the physics stays in float32
 
     @abstractmethod

@@ -21,7 +21,7 @@ class BandRig(NamedTuple):
 class BandSolver:
     rounds: int = 100
     strength: float = 0.1  # of the denoiser, for a cube of about 1
-    margin, tile_pixels, cached_pixels = 24, 2**17, 2**21
+    margin, tile_pixels, rig_bytes = 24, 2**17, 120
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> BandRig:
         gain = sample.mask.mean() * optics.bands

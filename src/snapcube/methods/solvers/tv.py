@@ -11,7 +11,7 @@ from snapcube.methods.solvers.differences import DualField
 from snapcube.physics.maps import inpaint, mix, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, smooth_basis
+from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis
 from snapcube.physics.whitening import PixelWhitener, RowWhitener
 
 _MODEL_ERROR = 0.002  # what the basis misses of a frame, relative to its exposure
@@ -31,9 +31,11 @@ _CASSI = Tuning(brightness=1, decay=1.4, first_step=0.7, last_step=0.07)
 
 
 class TVRig(NamedTuple):
-    basis: Tensor  # bands x K, each spectrum scaled by the size expected of it
+    basis: Tensor  # bands x NARROW
+    sizes: Tensor  # expected of each coefficient; the solver works relative to them
     gain: Tensor  # what the optics were divided by
     optics: SubspaceOptics
+    prism: Optics  # with no mask
     tuning: Tuning
     coverage: Tensor  # the frame of a flat scene
     whitener: RowWhitener | PixelWhitener
@@ -48,32 +50,38 @@ class SubspaceTV:
     """
 
     rounds: int = 300
-    size: int = 8
     tolerance: float = 8.0  # the slack, in noise variances
-    margin, tile_pixels, cached_pixels = 24, 2**17, 2**21
+    margin, tile_pixels, rig_bytes = 24, 2**17, 40
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> TVRig:
         device, gain = optics.mask.device, sample.mask.mean() * optics.bands
         tuning = _CASSI if optics.spread else _FILTER_ARRAY
-        deviations = torch.arange(1.0, self.size + 1, device=device) ** -tuning.decay
-        deviations[0] = tuning.brightness
-        basis = smooth_basis(positions, self.size).to(device) * deviations / deviations.max()
-        projection = SubspaceOptics(optics, basis / gain)
+        sizes = torch.arange(1.0, NARROW + 1, device=device) ** -tuning.decay
+        sizes[0] = tuning.brightness
+        basis, sizes = camera_basis(optics, positions), sizes / sizes.max()
+        projection = SubspaceOptics(optics, basis * sizes / gain)
         coverage = optics.coverage() / gain
         whitener: RowWhitener | PixelWhitener
         if optics.spread:
-            whitener = RowWhitener(optics, basis * (optics.mask.max() / gain), torch.ones_like(deviations))
+            peak = optics.mask.max().clamp(min=1e-30)
+            whitener = RowWhitener(
+                Optics(optics.mask / peak, optics.shifts), projection.basis * peak, torch.ones_like(sizes)
+            )
         else:
             whitener = PixelWhitener(projection.forward(projection.adjoint(torch.ones_like(coverage))))
-        return TVRig(basis, gain, projection, tuning, coverage, whitener)
+        prism = Optics(gain.new_ones(1, 1, 1, 1), optics.shifts)
+        return TVRig(basis, sizes[:, None, None], gain, projection, prism, tuning, coverage, whitener)
 
     def __call__(self, rig: TVRig, measurement: Measurement) -> Tensor:
+        return mix(rig.basis, self.coefficients(rig, measurement))
+
+    def coefficients(self, rig: TVRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         frame, optics = frame / exposure, rig.optics
         variance = self.tolerance * ((noise / exposure) ** 2 + _MODEL_ERROR**2)
         grey = frame / (rig.coverage + 0.02)
-        grey = optics.optics.windows(grey if weight is None else inpaint(grey, weight)).mean(1, keepdim=True)
-        estimate = with_channels(grey / rig.basis[0, 0], self.size)
+        grey = rig.prism.windows(grey if weight is None else inpaint(grey, weight)).mean(1, keepdim=True)
+        estimate = with_channels(grey / rig.sizes[0], NARROW)
         field = DualField(estimate, rig.tuning.first_step, joint=True)
         pull, correction, ahead = torch.zeros_like(frame), torch.zeros_like(estimate), estimate
         for step in np.geomspace(rig.tuning.first_step, rig.tuning.last_step, self.rounds).tolist():
@@ -85,4 +93,4 @@ class SubspaceTV:
             correction = optics.adjoint(pull)
             estimate, previous = smoothed.add_(correction), estimate
             ahead = previous.lerp_(estimate, 2)
-        return mix(rig.basis, estimate * (exposure / rig.gain))
+        return estimate * (rig.sizes * exposure / rig.gain)

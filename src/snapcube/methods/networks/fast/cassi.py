@@ -12,19 +12,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.layers import NARROW, WIDE, Dials, Factors, FastConfig, Hidden, Pooling, Refiner
+from snapcube.methods.networks.fast.layers import Dials, Factors, FastConfig, Hidden, Pooling, Refiner
 from snapcube.methods.networks.fast.unfolding import CELL, Unfolding, opinion
 from snapcube.methods.networks.network import autocast
-from snapcube.physics.maps import add_enlarged_, box, high_pass, inpaint, mix, outer, overwritten, with_channels
+from snapcube.physics.evenness import open_level
+from snapcube.physics.maps import box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, smooth_basis
-from snapcube.physics.uploads import upload
+from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis
 from snapcube.physics.whitening import RowWhitener
 
 
 class CassiRig(NamedTuple):
-    basis: Tensor  # bands x WIDE
+    basis: Tensor  # bands x NARROW
     variances: Tensor  # what is expected of each coefficient
     gain: Tensor  # what the optics were divided by
     openness: Tensor  # the mean of the mask after that
@@ -54,7 +54,7 @@ class CassiStage(nn.Module):
         dials: Factors,
         precision: torch.dtype,
     ) -> tuple[Tensor, Hidden]:
-        estimate = add_enlarged_(_stepped(estimate, hidden, gradient, dials), self.pooling(correlation) * dials["step"])
+        estimate = enlarge(self.pooling(correlation) * dials["step"]).add_(_stepped(estimate, hidden, gradient, dials))
         evidence = overwritten(correlation, {-2: texture, -1: gradient[:, :1]})  # the last two maps say least
         with autocast(estimate, precision):
             change, hidden = self.refiner(estimate, evidence, dials["bias"], hidden)
@@ -69,24 +69,19 @@ class FastCassi(Unfolding[CassiRig]):
         self.dials = Dials(5, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, opinion=1)
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
-        shifts, device = optics.shifts, optics.mask.device
-        if positions[np.argmax(shifts)] < positions[np.argmin(shifts)]:
-            positions = 1 - positions  # the basis runs along the dispersion
-        basis = upload(smooth_basis(positions, WIDE), device)
+        shifts, device, basis = optics.shifts, optics.mask.device, camera_basis(optics, positions)
         variances = torch.arange(1.0, NARROW + 1, device=device) ** -2
-        power = sample.mask.square()
-        level = (_mean(power.square()) / _mean(power).clamp(min=1e-30)).sqrt().clamp(min=1e-30)  # of the open pixels
-        sampled = sample.mask.mean(1, keepdim=True) / level
+        level = open_level(sample.mask)
+        sampled = sample.mask / level
         openness, swing = _mean(sampled), _deviation(sampled) + 0.01
         roughness = _deviation(sampled - box(sampled, 3)) / swing  # about 1 for single-pixel features
         sizes = [torch.full_like(swing, ratio).log() for ratio in (optics.bands / 28, (optics.spread + 1) / 55)]
         traits = torch.cat([*sizes, 3 * roughness - 1.5, 5 * openness - 3, 5 * swing - 2], 1).flatten(1)
 
         mask = optics.mask / level
-        colour = mask.mean((2, 3), keepdim=True) / _mean(mask).clamp(min=1e-9)
-        contrast = _pad((mask - box(box(mask.mean(1, keepdim=True), 11), 11) * colour) / swing)
+        contrast = _pad((mask - box(box(mask.mean(1, keepdim=True), 11), 11)) / swing)
         inner_contrast = F.pad(contrast[..., 1:-1, 1:-1], (1, 1, 1, 1))  # no high-pass holds along the edges
-        padded, averaging = Optics(_pad(mask), shifts), basis[:, :NARROW] / optics.bands
+        padded, averaging = Optics(_pad(mask), shifts), basis / optics.bands
         grey = SubspaceOptics(Optics(torch.ones_like(padded.mask[:1, :1]), shifts), averaging[:, :1])
         return CassiRig(
             basis,
@@ -102,9 +97,9 @@ class FastCassi(Unfolding[CassiRig]):
             traits.clamp(-2, 2),
         )
 
-    def forward(self, rig: CassiRig, measurement: Measurement) -> Tensor:
+    def coefficients(self, rig: CassiRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
-        rows, columns = frame.shape[2], frame.shape[3] - rig.optics.optics.spread
+        rows, columns = frame.shape[2], frame.shape[3] - rig.optics.spread
         level, relative_noise = exposure / rig.openness, noise / exposure
         frame = _pad(frame / level, columns)
         weight = None if weight is None else 1 - _pad(1 - weight, columns)
@@ -123,8 +118,7 @@ class FastCassi(Unfolding[CassiRig]):
             if stage is not None:
                 correlation, texture = rig.contrast.masked(high_pass(gathered)), rig.texture.expand_as(grey)
                 estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, dials, self.precision)
-        estimate = self.widened(_stepped(estimate, hidden, gradient, dials), hidden)
-        return mix(rig.basis * (level / rig.gain)[:, 0], estimate[..., :rows, :columns])
+        return _stepped(estimate, hidden, gradient, dials)[..., :rows, :columns] * (level / rig.gain)
 
 
 def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, dials: Factors) -> Tensor:
@@ -133,7 +127,7 @@ def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, dials: Factors)
         return estimate.addcmul(gradient, dials["fit"])
     # Doubt is at 1/2 resolution, so each row of lengths serves a pair of rows.
     doubt = 4 * (opinion(hidden, dials["opinion"]) - 1.1).sigmoid()
-    lengths = outer(doubt, dials["fit"].repeat(1, 2, 1, 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
+    lengths = outer(doubt, torch.cat(2 * [dials["fit"]], 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
     start, direction = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
     return start.addcmul(direction, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
 

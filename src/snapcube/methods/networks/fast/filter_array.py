@@ -12,18 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.layers import NARROW, WIDE, Dials, Factors, FastConfig, Hidden, Pooling, Refiner
+from snapcube.methods.networks.fast.layers import Dials, Factors, FastConfig, Hidden, Pooling, Refiner
 from snapcube.methods.networks.fast.unfolding import CELL, Unfolding, opinion
 from snapcube.methods.networks.network import autocast
-from snapcube.physics.maps import add_enlarged_, box, correlate, dot, inpaint, mix, outer, overwritten, with_channels
+from snapcube.physics.maps import box, correlate, dot, enlarge, inpaint, mix, outer, overwritten, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import smooth_basis
-from snapcube.physics.uploads import upload
+from snapcube.physics.subspace import NARROW, camera_basis
 
 
 class Filters(NamedTuple):
-    """The filters, as the narrow basis sees them."""
+    """The filters, as the basis sees them."""
 
     response: Tensor  # of each pixel
     whitening: Tensor  # a matrix that makes the responses uncorrelated
@@ -31,10 +30,9 @@ class Filters(NamedTuple):
 
 
 class FilterRig(NamedTuple):
-    basis: Tensor  # bands x WIDE
+    basis: Tensor  # bands x NARROW
     gain: Tensor  # the average pixel's response to a flat spectrum
     flat: Tensor  # each pixel's response to a flat spectrum, which frame and responses are divided by
-    response: Tensor  # to the whole basis
     filters: Filters
     traits: Tensor
 
@@ -67,7 +65,7 @@ class FilterStage(nn.Module):
         evidence = overwritten(gradient, {0: residual})  # brightness needs no high-pass
         with autocast(frame, precision):
             change, hidden = self.refiner(estimate, evidence, dials["bias"], hidden)
-        return add_enlarged_(change.add_(estimate), step), hidden
+        return change.add_(estimate).add_(enlarge(step)), hidden
 
 
 class FastFilterArray(Unfolding[FilterRig]):
@@ -76,8 +74,8 @@ class FastFilterArray(Unfolding[FilterRig]):
         self.dials = Dials(5, config.stages, gains=NARROW, bias=config.coarse, step=NARROW, floor=1, opinion=1, fit=1)
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> FilterRig:
-        basis = upload(smooth_basis(positions, WIDE), optics.mask.device)
-        sampled = mix(basis.T[:NARROW], sample.mask)
+        basis = camera_basis(optics, positions)
+        sampled = mix(basis.T, sample.mask)
         gain = sampled[:, :1].mean((2, 3), keepdim=True).clamp(min=1e-30)
         spectra = (sampled / sampled[:, :1].clamp(min=0.2 * gain)).flatten(2)
         identity = torch.eye(NARROW, device=basis.device)
@@ -89,11 +87,10 @@ class FastFilterArray(Unfolding[FilterRig]):
 
         response = _pad(mix(basis.T, optics.mask))
         flat = response[:, :1].clamp(min=0.2 * gain)
-        narrow = response.div_(flat)[:, :NARROW].contiguous(memory_format=torch.channels_last)
-        filters = Filters(narrow, whitening, mix(whitening, narrow))
-        return FilterRig(basis, gain, flat, response, filters, traits.clamp(-2, 2))
+        filters = Filters(response.div_(flat), whitening, mix(whitening.squeeze(0), response))
+        return FilterRig(basis, gain, flat, filters, traits.clamp(-2, 2))
 
-    def forward(self, rig: FilterRig, measurement: Measurement) -> Tensor:
+    def coefficients(self, rig: FilterRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         rows, columns, level = *frame.shape[2:], exposure / rig.gain
         frame = _pad(frame) / (rig.flat * level)
@@ -108,10 +105,9 @@ class FastFilterArray(Unfolding[FilterRig]):
         hidden: Hidden = ()
         for stage, dials in zip(self.stages, self.dials(rig.traits, noise / exposure), strict=True):
             estimate, hidden = stage(estimate, hidden, frame, trust, rig.filters, dials, self.precision)
-        estimate = self.widened(estimate, hidden)
         # Brightness takes what is left of the residual, or less of it where there is noise.
-        estimate[:, :1].addcmul_(frame - dot(rig.response, estimate), trust / (1 + 0.13 * dials["fit"] ** 4))
-        return mix(rig.basis, estimate.mul_(scale * level)[..., :rows, :columns])
+        estimate[:, :1].addcmul_(frame - dot(rig.filters.response, estimate), trust / (1 + 0.13 * dials["fit"] ** 4))
+        return estimate.mul_(scale * level)[..., :rows, :columns]
 
 
 def _pad(maps: Tensor) -> Tensor:

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.physics.maps import shrink
+from snapcube.physics.subspace import NARROW
 from snapcube.settings import Between
 
 Hidden = tuple[Tensor, ...]  # at each resolution, finest first; empty before the first stage
 Factors = dict[str, Tensor]  # one stage's dials, each batch x size x 1 x 1
-NARROW, WIDE = 8, 16  # sizes of the spectral basis: in the stages, and of the result
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Refiner(nn.Module):
         self.coarse = Residual(coarse, last_size=1 if config.deep else 3)
         self.up = _layer(nn.ConvTranspose2d, coarse, fine, 2, gain=0.5)
         self.fine = Residual(fine, last_size=1)
-        self.write = Writer(fine, NARROW, gain=0.1)
+        self.write = Writer(fine)
 
     def forward(self, estimate: Tensor, evidence: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
         """A change to the estimate. `evidence` is what the residual says of it, and is amplified by `gain`."""
@@ -80,9 +80,9 @@ class Residual(nn.Module):
 class Writer(nn.Module):
     """From the hidden state to float32 maps at full resolution. It learns more slowly than the other layers."""
 
-    def __init__(self, inputs: int, outputs: int, gain: float) -> None:
+    def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.weight = _layer(nn.ConvTranspose2d, inputs, outputs, 2, gain).weight
+        self.weight = _layer(nn.ConvTranspose2d, inputs, NARROW, 2, gain=0.1).weight
 
     def forward(self, fine: Tensor) -> Tensor:
         return F.conv_transpose2d(fine, 0.3 * self.weight, stride=2).float()

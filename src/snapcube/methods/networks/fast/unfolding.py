@@ -1,40 +1,56 @@
 """What the fast networks for the two kinds of camera share."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
+from typing import Protocol, TypeVar
 
+import torch
 from torch import Tensor, nn
 
-from snapcube.methods.method import Rig
-from snapcube.methods.networks.fast.layers import NARROW, WIDE, FastConfig, Hidden, Writer
-from snapcube.methods.networks.network import Network, autocast
+from snapcube.methods.networks.fast.layers import FastConfig, Hidden
+from snapcube.methods.networks.network import Network
+from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
 
 CELL = 8  # scenes are padded to multiples of this
 
 
+class _HasBasis(Protocol):
+    @property
+    def basis(self) -> Tensor: ...
+
+
+Rig = TypeVar("Rig", bound=_HasBasis)
+
+
 class Unfolding(Network[Rig]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    margin, tile_pixels, cached_pixels = 16, 200_000, 2**20
+    margin, tile_pixels, rig_bytes = 16, 200_000, 80
 
     def __init__(self, config: FastConfig, stages: Iterable[nn.Module]) -> None:
         super().__init__()
         self.config, self.stages = config, nn.ModuleList(stages)
-        self.details = Writer(config.fine, WIDE, gain=0.03)
+
+    @abstractmethod
+    def coefficients(self, rig: Rig, measurement: Measurement) -> Tensor: ...
+
+    def forward(self, rig: Rig, measurement: Measurement) -> Tensor:
+        return mix(rig.basis, self.coefficients(rig, measurement))
 
     def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor:
         """The root of each crop's RMSE: close to PSNR, so that easy crops and cameras count as much as hard ones."""
-        return ((self(rig, measurement) - truth).square().mean((1, 2, 3)) + 1e-6).pow(0.25).mean()
+        target = mix(rig.basis.T / truth.shape[1], truth)  # errors are the same on the basis, and cheaper
+        beyond = torch.linalg.vector_norm(truth, dim=(1, 2, 3)).square() / truth[0].numel() - _energy(target)
+        return (_energy(self.coefficients(rig, measurement) - target) + beyond.clamp(min=0) + 1e-6).pow(0.25).mean()
 
     def repeated(self) -> nn.ModuleList:
         return self.stages
 
-    def widened(self, estimate: Tensor, hidden: Hidden) -> Tensor:
-        """With the finer half of the basis, which is too faint to measure but follows from the rest of a spectrum."""
-        with autocast(estimate, self.precision):
-            wide = self.details(hidden[0])
-        wide[:, :NARROW].add_(estimate)
-        return wide
+
+def _energy(coefficients: Tensor) -> Tensor:
+    """The mean square of each cube."""
+    return coefficients.square().mean((1, 2, 3)) * coefficients.shape[1]
 
 
 def opinion(hidden: Hidden, gain: Tensor) -> Tensor:

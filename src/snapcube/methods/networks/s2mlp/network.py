@@ -64,7 +64,7 @@ class GuidedModule(nn.Module):
 
 
 class MaskGuidedS2MLP(Network[GuidedRig]):
-    margin, tile_pixels, cached_pixels = 32, 2**17, 2**17
+    margin, tile_pixels, rig_bytes = 32, 2**17, 1500
 
     def __init__(self, config: S2MLPConfig, bands: int, dispersed: bool) -> None:
         super().__init__()
