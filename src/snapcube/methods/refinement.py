@@ -23,7 +23,7 @@ _RIM = 2  # pixels along the frame's edges, where no high-pass holds
 
 
 class Tuning(NamedTuple):
-    """What is expected of M's entries, and how far pixels are trusted. Chosen on training scenes."""
+    """What is expected of M's entries, and how far pixels are trusted."""
 
     contrast: float  # for the first row, which takes up what contrast a real mask lacks
     coarse: float  # for the other spectra that the method has measured itself
@@ -32,7 +32,7 @@ class Tuning(NamedTuple):
     floor: float  # the least that a pixel's detail is doubted, relative to the exposure
 
 
-_FILTER_ARRAY = Tuning(contrast=0.003, coarse=0.018, fine=0.012, growth=0.8, floor=0.002)
+_FILTER_ARRAY = Tuning(contrast=0.003, coarse=0.018, fine=0.012, growth=0.8, floor=0.004)
 _CASSI = Tuning(contrast=0.03, coarse=0.0012, fine=0.0036, growth=1.6, floor=0.006)
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 _HEADS = 4
 _WINDOW = 8
-_STRIP = 8192  # pixels whose widened features stay in a CPU's cache
+_STRIP = 16384  # pixels whose widened features stay in a CPU's cache
 
 
 def linear(inputs: int, outputs: int) -> nn.Conv2d:
@@ -21,7 +21,8 @@ class ChannelNorm(nn.LayerNorm):
 class ChannelGELU(nn.GELU):
     def forward(self, features: Tensor) -> Tensor:
         """PyTorch takes its quick kernel only if the last axis is the innermost in memory."""
-        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        gelu = torch.ops.aten.gelu_ if torch.is_inference_mode_enabled() else super().forward
+        return gelu(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
 class CycleFC(nn.Module):
