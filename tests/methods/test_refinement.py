@@ -2,15 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from snapcube import Cube, Reconstructor
 from snapcube.benchmarks.generated import example_camera
 from snapcube.camera.sensor import Sensor
-from snapcube.methods.refinement import Refinement, _solve
+from snapcube.methods.refinement import Refinement
 from snapcube.physics.scenes import dead_leaves
 
 KINDS = ["cassi", "filter-array"]
@@ -65,11 +62,3 @@ def test_a_mask_much_softer_than_its_file_leaves_the_basis_alone(gain):
     camera = example_camera("cassi", 128, 160)
     truth, real = under_peaky_lamp(camera), replace(camera, mask=gaussian_filter(camera.mask, (1, 1, 0)))
     assert abs(gain(camera, real.capture(truth), truth)) < 0.5
-
-
-@given(st.integers(1, 8), st.integers(0, 1000))
-def test_elimination_solves_positive_definite_systems(size, seed):
-    torch.manual_seed(seed)
-    roots, vectors = torch.randn(3, size, size), torch.randn(3, size)
-    matrices = roots @ roots.mT + torch.eye(size)
-    torch.testing.assert_close(_solve(matrices, vectors), torch.linalg.solve(matrices, vectors))

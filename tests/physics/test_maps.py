@@ -31,3 +31,13 @@ def test_inpainting_keeps_what_is_known_and_fills_the_rest_from_it():
     filled = maps.inpaint(image * weight, weight)
     torch.testing.assert_close(filled * weight, image * weight)
     torch.testing.assert_close(filled, image, atol=0.12, rtol=0)
+
+
+@given(shapes)
+def test_elimination_solves_positive_definite_systems(shape):
+    batch, size, count, cells = shape
+    torch.manual_seed(0)
+    roots, sides = torch.randn(batch, cells, size, size), torch.randn(batch, cells, size, count)
+    matrices = roots @ roots.mT + torch.eye(size)
+    solved = maps.solve(matrices.movedim(1, 3), sides.movedim(1, 3)).movedim(3, 1)
+    torch.testing.assert_close(solved, torch.linalg.solve(matrices, sides))

@@ -12,13 +12,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.physics.maps import box, high_pass, shrink
+from snapcube.physics.maps import box, high_pass, shrink, solve
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis
 
 _WIDE = 24
-_MISFIT = 0.15  # the share of the mask's contrast that a frame may lack before the change to the basis is halved
 _RIM = 2  # pixels along the frame's edges, where no high-pass holds
 
 
@@ -30,10 +29,11 @@ class Tuning(NamedTuple):
     fine: float  # for the next; later ones fall off
     growth: float  # the power of a map's number by which more is expected for it, as it is fainter
     floor: float  # the least that a pixel's detail is doubted, relative to the exposure
+    misfit: float  # the share of the mask's contrast that a frame may lack before the change to the basis is halved
 
 
-_FILTER_ARRAY = Tuning(contrast=0.003, coarse=0.018, fine=0.012, growth=0.8, floor=0.004)
-_CASSI = Tuning(contrast=0.03, coarse=0.0012, fine=0.0036, growth=1.6, floor=0.006)
+_FILTER_ARRAY = Tuning(contrast=0.003, coarse=0.018, fine=0.012, growth=0.8, floor=0.004, misfit=0.4)
+_CASSI = Tuning(contrast=0.03, coarse=0.0012, fine=0.0036, growth=1.6, floor=0.006, misfit=0.1)
 
 
 class RefinementRig(NamedTuple):
@@ -94,9 +94,11 @@ class Refinement:
         pull, gram = evidence.split([_WIDE, NARROW])
         identity = torch.eye(NARROW, device=gram.device)
         gram = gram + 1e-5 * gram.diagonal().sum() * identity  # above its rounding errors
-        change = self.directions @ _solve(self.strengths * gram + identity, self.directions.T @ pull) * self.map_sizes
+        shares = solve(self.strengths * gram + identity, (self.directions.T @ pull)[..., None])[..., 0]
+        change = self.directions @ shares * self.map_sizes
         # Brightness is known already, so a change to it only tells how far the mask is from its file.
-        return self.spectra[:, :NARROW] + self.spectra[:, 1:] @ change[1:] / (1 + (change[0, 0] / _MISFIT) ** 2)
+        doubt = (change[0, 0] / self.tuning.misfit) ** 2
+        return self.spectra[:, :NARROW] + self.spectra[:, 1:] @ change[1:] / (1 + doubt)
 
     def _pattern_gram(self, sample: Optics) -> Tensor:
         """Products of the patterns that even scenes of each spectrum leave, for each pixel."""
@@ -122,12 +124,3 @@ def _detail(frame: Tensor) -> Tensor:
     """Each pixel but the outermost, less the mean of the four next to it."""
     around = (frame[..., :-2, 1:-1] + frame[..., 2:, 1:-1]).add_(frame[..., 1:-1, :-2]).add_(frame[..., 1:-1, 2:])
     return torch.add(frame[..., 1:-1, 1:-1], around, alpha=-0.25)
-
-
-def _solve(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Gauss-Jordan elimination of positive definite systems, because ONNX has no solver."""
-    system = torch.cat([matrices, vectors[..., None]], 2)
-    for index, unit in enumerate(torch.eye(vectors.shape[1], dtype=torch.bool, device=vectors.device)[..., None]):
-        row = system[:, index, None] / system[:, index, None, index, None]
-        system = torch.where(unit, row, system - system[..., index, None] * row)
-    return system[..., -1]

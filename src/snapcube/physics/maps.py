@@ -41,6 +41,12 @@ def with_channels(first: Tensor, channels: int) -> Tensor:
     return F.pad(first.permute(0, 2, 3, 1), (0, channels - 1)).permute(0, 3, 1, 2)
 
 
+def whole_cells(maps: Tensor, side: int) -> Tensor:
+    """With the last row and column repeated up to multiples of `side`."""
+    padding = (0, -maps.shape[3] % side, 0, -maps.shape[2] % side)
+    return F.pad(maps, padding, mode="replicate") if any(padding) else maps
+
+
 def overwritten(maps: Tensor, images: dict[int, Tensor]) -> Tensor:
     """With some channels replaced: in place, unless a gradient may need them."""
     maps = maps.clone() if torch.is_grad_enabled() else maps
@@ -124,3 +130,13 @@ def pixels(folded: Tensor) -> Tensor:
     """The inverse of `blocks`."""
     batch, channels, rows, _ = folded.shape
     return folded.permute(0, 2, 3, 1).reshape(batch, rows, -1, channels // BLOCK).permute(0, 3, 1, 2)
+
+
+def solve(matrices: Tensor, sides: Tensor) -> Tensor:
+    """Positive definite systems, batch x n x n x ..., by Gauss-Jordan elimination: ONNX has no solver."""
+    size = matrices.shape[1]
+    system = torch.cat([matrices.contiguous(), sides], 2)
+    for index, unit in enumerate(torch.eye(size, device=system.device).view(size, size, *[1] * (system.ndim - 2))):
+        column = system[:, :, index, None]
+        system = system.addcmul(unit - column, system[:, index, None] / column[:, index, None])
+    return system[:, :, size:]

@@ -8,7 +8,7 @@ from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import streaks
 
 _FILLING_ROUNDS = 3
-_ROOM = 4
+_ROOM = 4  # times the mean power of rough streaks, so that the roughest row does not overshoot
 
 
 class PixelWhitener:
@@ -33,7 +33,7 @@ class RowWhitener:
         self.length = _fft_length(optics.mask.shape[3] + 2 * optics.spread)
         self.power = variances @ torch.fft.rfft(streaks(optics, basis), self.length).abs().square()
         if optics.mask.shape[1] > 1:
-            # Where bands' masks differ, smooth spectra leave rough streaks. Add their mean power, with room to spare.
+            # Where bands' masks differ, smooth spectra leave rough streaks. Add their power.
             rough = (optics.mask - optics.mask.mean(1, keepdim=True)).transpose(0, 1).flatten(1)
             shares = (rough @ rough.T / rough.shape[1]) * (basis * variances @ basis.T)
             lines = torch.fft.rfft(streaks(optics, torch.eye(optics.bands, device=basis.device)), self.length)

@@ -41,9 +41,10 @@ class Pipeline:
         if camera.noise is None and min(rows, columns) >= _SMALLEST_SIDE:
             self.meter = NoiseMeter(camera.optics(*self.centre), self.positions)
         self.refinement = None
-        if isinstance(method, SubspaceMethod) and camera.bands >= NARROW and min(rows, columns) >= _SMALLEST_SIDE:
+        if isinstance(method, SubspaceMethod):
             self.sample = lit_part(evened(self.sample, self.sample)[0])
-            self.refinement = Refinement(self.sample, self.positions)
+            if camera.bands >= NARROW and min(rows, columns) >= _SMALLEST_SIDE:
+                self.refinement = Refinement(self.sample, self.positions)
 
         room = _GPU_ROOM if device.type == "cuda" else 1
         pixels = room * method.tile_pixels if tiled else rows * columns
@@ -90,6 +91,11 @@ class Pipeline:
 
     def _prepared(self, tile: Tile) -> PlainRun | RefinedRun:
         optics = self.camera.optics(tile.rows.seen, tile.columns.seen).to(self.device)
+        shading = None
+        if isinstance(self.method, SubspaceMethod):
+            optics, shading = evened(optics, self.sample)
+        rig = self.method.rig(optics, self.positions, self.sample)
         if self.refinement and isinstance(self.method, SubspaceMethod):
-            return RefinedRun(self.method, optics, self.positions, self.sample, self.refinement, tile)
-        return PlainRun(self.method, optics, self.positions, self.sample)
+            fit = self.refinement.rig(optics, tile.rows.inner, tile.columns.inner)
+            return RefinedRun(self.method, rig, shading, self.refinement, fit)
+        return PlainRun(self.method, rig, shading)

@@ -1,50 +1,45 @@
-"""A method made ready for one tile of one camera."""
+"""A method made ready for one tile of one camera. `shading` is what was taken out of its mask to even it."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
+
 from torch import Tensor
 
 from snapcube.methods.method import Method, SubspaceMethod
-from snapcube.methods.refinement import Refinement
-from snapcube.physics.evenness import evened
+from snapcube.methods.refinement import Refinement, RefinementRig
 from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
-from snapcube.physics.optics import Optics
-from snapcube.reconstruction.tiles import Tile
 
 
+@dataclass
 class PlainRun:
     """Gives the tile's bands."""
 
-    def __init__(self, method: Method, optics: Optics, positions: np.ndarray, sample: Optics) -> None:
-        self.method, self.rig = method, method.rig(optics, positions, sample)
+    method: Method
+    rig: Any
+    shading: Tensor | None
 
     def part(self, measurement: Measurement) -> tuple[Tensor, None]:
         return self.whole(measurement), None
 
     def whole(self, measurement: Measurement) -> Tensor:
-        return self.method(self.rig, measurement)
+        return _unshaded(self.method(self.rig, measurement), self.shading)
 
 
+@dataclass
 class RefinedRun:
     """Gives the tile's coefficients, and what it shows of the basis that they belong on."""
 
-    def __init__(
-        self,
-        method: SubspaceMethod,
-        optics: Optics,
-        positions: np.ndarray,
-        sample: Optics,
-        refinement: Refinement,
-        tile: Tile,
-    ) -> None:
-        optics, self.shading = evened(optics, sample)
-        self.method, self.rig = method, method.rig(optics, positions, sample)
-        self.refinement, self.refinement_rig = refinement, refinement.rig(optics, tile.rows.inner, tile.columns.inner)
+    method: SubspaceMethod
+    rig: Any
+    shading: Tensor | None
+    refinement: Refinement
+    refinement_rig: RefinementRig
 
     def part(self, measurement: Measurement) -> tuple[Tensor, Tensor]:
         coefficients = self.method.coefficients(self.rig, measurement)
         evidence = self.refinement.evidence(self.refinement_rig, measurement, coefficients)
-        return coefficients if self.shading is None else coefficients / self.shading, evidence
+        return _unshaded(coefficients, self.shading), evidence
 
     def whole(self, measurement: Measurement) -> Tensor:
         """The cube, if this tile is the only one."""
@@ -55,3 +50,7 @@ class RefinedRun:
 def rig_bytes(method: Method) -> int:
     """About what a run of this method keeps for each pixel."""
     return method.rig_bytes + Refinement.rig_bytes * isinstance(method, SubspaceMethod)
+
+
+def _unshaded(maps: Tensor, shading: Tensor | None) -> Tensor:
+    return maps if shading is None else maps / shading

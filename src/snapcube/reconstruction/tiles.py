@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-_GRID = 8  # tiles start on multiples of this, so that strided layers see the same pixels together as without tiles
+_GRID = 16  # tiles start on multiples of this, so that strided layers and palettes group pixels as without tiles
 
 
 class Span(NamedTuple):

@@ -13,7 +13,7 @@ def random_wavelengths(spectrum: tuple[float, float], rng: Generator) -> np.ndar
     width = spectrum[1] - spectrum[0]
     span = rng.uniform(width / 3, width) if rng.random() < 0.7 else width
     start = spectrum[0] + rng.uniform(0, width - span)
-    bands = int(rng.triangular(BANDS[0], 20, BANDS[1] + 1))
+    bands = int(np.clip(rng.triangular(0, 20, BANDS[1] + 8), *BANDS))  # the ends are not rare
     return start + span * np.linspace(0, 1, bands) ** rng.choice([1, rng.uniform(1, 1.3)])
 
 

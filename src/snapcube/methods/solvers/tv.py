@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from snapcube.methods.palette import Hold, on_palette
 from snapcube.methods.solvers.differences import DualField
 from snapcube.physics.maps import inpaint, mix, with_channels
 from snapcube.physics.measurement import Measurement
@@ -39,6 +40,7 @@ class TVRig(NamedTuple):
     tuning: Tuning
     coverage: Tensor  # the frame of a flat scene
     whitener: RowWhitener | PixelWhitener
+    hold: Hold
 
 
 @dataclass
@@ -46,12 +48,12 @@ class SubspaceTV:
     """Minimises `TV(c) + |frame - A B c|^2 / (2 slack)` by primal-dual steps (Chambolle and Pock, 2011).
 
     The slack grows with the noise. Each round fits the frame exactly for a filter array, and for CASSI takes one
-    whitened step from the last round's fit.
+    whitened step from the last round's fit. The result is then held to the local palette.
     """
 
     rounds: int = 300
     tolerance: float = 8.0  # the slack, in noise variances
-    margin, tile_pixels, rig_bytes = 24, 2**17, 40
+    margin, tile_pixels, rig_bytes = 32, 2**17, 40
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> TVRig:
         device, gain = optics.mask.device, sample.mask.mean() * optics.bands
@@ -70,7 +72,9 @@ class SubspaceTV:
         else:
             whitener = PixelWhitener(projection.forward(projection.adjoint(torch.ones_like(coverage))))
         prism = Optics(gain.new_ones(1, 1, 1, 1), optics.shifts)
-        return TVRig(basis, sizes[:, None, None], gain, projection, prism, tuning, coverage, whitener)
+        numbers, floor = torch.arange(1.0, NARROW + 1, device=device).view(1, -1, 1, 1), gain.new_full((1,) * 4, 1e-4)
+        hold = Hold(pull=numbers / (numbers + 3), edge=floor, colour=floor, limit=torch.full_like(floor, 0.02))
+        return TVRig(basis, sizes[:, None, None], gain, projection, prism, tuning, coverage, whitener, hold)
 
     def __call__(self, rig: TVRig, measurement: Measurement) -> Tensor:
         return mix(rig.basis, self.coefficients(rig, measurement))
@@ -93,4 +97,4 @@ class SubspaceTV:
             correction = optics.adjoint(pull)
             estimate, previous = smoothed.add_(correction), estimate
             ahead = previous.lerp_(estimate, 2)
-        return estimate * (rig.sizes * exposure / rig.gain)
+        return on_palette(estimate * rig.sizes, rig.hold) * (exposure / rig.gain)

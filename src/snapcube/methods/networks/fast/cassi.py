@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.methods.networks.fast.layers import Dials, Factors, FastConfig, Hidden, Pooling, Refiner
-from snapcube.methods.networks.fast.unfolding import CELL, Unfolding, opinion
+from snapcube.methods.networks.fast.unfolding import CELL, TRAITS, Unfolding, opinion
 from snapcube.methods.networks.network import autocast
 from snapcube.physics.evenness import open_level
 from snapcube.physics.maps import box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
@@ -66,7 +66,7 @@ class FastCassi(Unfolding[CassiRig]):
         super().__init__(config, (CassiStage(config) for _ in range(config.stages)))
         sizes = {"bias": config.coarse, "fit": NARROW, "step": NARROW}
         # One more set than stages, for the closing step.
-        self.dials = Dials(5, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, opinion=1)
+        self.dials = Dials(TRAITS, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, opinion=1)
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
         shifts, device, basis = optics.shifts, optics.mask.device, camera_basis(optics, positions)
@@ -110,6 +110,8 @@ class FastCassi(Unfolding[CassiRig]):
         hidden: Hidden = ()
         for stage, dials in zip([*self.stages, None], self.dials(rig.traits, relative_noise), strict=True):
             dials |= {name: dials[name] * rig.variances for name in ("fit", "step")}
+            if stage is None:
+                estimate = self._on_palette(estimate, rig.traits, relative_noise)
             residual = frame - rig.optics.forward(estimate)
             floor = 3e-4 * dials["quiet"] ** 2 + 30 * (dials["noisy"] * relative_noise) ** 2
             whitened = rig.whitener(residual, floor, weight).addcmul(whitened, dials["momentum"] - 1)

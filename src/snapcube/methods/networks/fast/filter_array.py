@@ -13,9 +13,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.methods.networks.fast.layers import Dials, Factors, FastConfig, Hidden, Pooling, Refiner
-from snapcube.methods.networks.fast.unfolding import CELL, Unfolding, opinion
+from snapcube.methods.networks.fast.unfolding import CELL, TRAITS, Unfolding, opinion
 from snapcube.methods.networks.network import autocast
-from snapcube.physics.maps import box, correlate, dot, enlarge, inpaint, mix, outer, overwritten, with_channels
+from snapcube.physics.maps import (
+    box,
+    correlate,
+    dot,
+    enlarge,
+    inpaint,
+    mix,
+    outer,
+    overwritten,
+    whole_cells,
+    with_channels,
+)
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import NARROW, camera_basis
@@ -71,7 +82,8 @@ class FilterStage(nn.Module):
 class FastFilterArray(Unfolding[FilterRig]):
     def __init__(self, config: FastConfig) -> None:
         super().__init__(config, (FilterStage(config) for _ in range(config.stages)))
-        self.dials = Dials(5, config.stages, gains=NARROW, bias=config.coarse, step=NARROW, floor=1, opinion=1, fit=1)
+        sizes = {"gains": NARROW, "bias": config.coarse, "step": NARROW}
+        self.dials = Dials(TRAITS, config.stages, **sizes, floor=1, opinion=1, fit=1)
 
     def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> FilterRig:
         basis = camera_basis(optics, positions)
@@ -85,7 +97,7 @@ class FastFilterArray(Unfolding[FilterRig]):
         strengths = [(group.mean(1) + 3) / 2 for group in factor.diagonal(0, 1, 2)[:, 1:].log().tensor_split(4, 1)]
         traits = torch.stack([*strengths, (sampled[:, :1] / gain).std((1, 2, 3), correction=0).clamp(max=1)], 1)
 
-        response = _pad(mix(basis.T, optics.mask))
+        response = whole_cells(mix(basis.T, optics.mask), CELL)
         flat = response[:, :1].clamp(min=0.2 * gain)
         filters = Filters(response.div_(flat), whitening, mix(whitening.squeeze(0), response))
         return FilterRig(basis, gain, flat, filters, traits.clamp(-2, 2))
@@ -93,8 +105,8 @@ class FastFilterArray(Unfolding[FilterRig]):
     def coefficients(self, rig: FilterRig, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
         rows, columns, level = *frame.shape[2:], exposure / rig.gain
-        frame = _pad(frame) / (rig.flat * level)
-        trust = rig.filters.response[:, :1].contiguous() * (1 if weight is None else _pad(weight))
+        frame = whole_cells(frame, CELL) / (rig.flat * level)
+        trust = rig.filters.response[:, :1].contiguous() * (1 if weight is None else whole_cells(weight, CELL))
         nearby = box(trust, 3)
         grey = box(frame * trust, 3) / (nearby + 1e-3)
         grey = grey if weight is None else inpaint(grey, (9 * nearby).clamp(max=1))
@@ -107,10 +119,5 @@ class FastFilterArray(Unfolding[FilterRig]):
             estimate, hidden = stage(estimate, hidden, frame, trust, rig.filters, dials, self.precision)
         # Brightness takes what is left of the residual, or less of it where there is noise.
         estimate[:, :1].addcmul_(frame - dot(rig.filters.response, estimate), trust / (1 + 0.13 * dials["fit"] ** 4))
+        estimate = self._on_palette(estimate, rig.traits, noise / exposure)
         return estimate.mul_(scale * level)[..., :rows, :columns]
-
-
-def _pad(maps: Tensor) -> Tensor:
-    """Repeat the last row and column up to whole cells."""
-    padding = (0, -maps.shape[3] % CELL, 0, -maps.shape[2] % CELL)
-    return F.pad(maps, padding, mode="replicate") if any(padding) else maps

@@ -21,6 +21,7 @@ class FastConfig:
     fine: Annotated[int, Between(4, 256)] = 24  # hidden channels at 1/2 resolution
     coarse: Annotated[int, Between(4, 256)] = 32  # at 1/4
     deep: Annotated[int, Between(0, 256)] = 0  # and at 1/8, if any
+    wide: bool = True  # whether the second layer at 1/4 is 3 x 3, and not 1 x 1
 
 
 class Refiner(nn.Module):
@@ -34,7 +35,7 @@ class Refiner(nn.Module):
         self.read_evidence = _layer(nn.Conv2d, NARROW, fine, 2, gain=0.7)
         self.down = _layer(nn.Conv2d, fine, coarse, 2)
         self.deep = Deep(coarse, config.deep) if config.deep else None
-        self.coarse = Residual(coarse, last_size=1 if config.deep else 3)
+        self.coarse = Residual(coarse, last_size=3 if config.wide else 1)
         self.up = _layer(nn.ConvTranspose2d, coarse, fine, 2, gain=0.5)
         self.fine = Residual(fine, last_size=1)
         self.write = Writer(fine)

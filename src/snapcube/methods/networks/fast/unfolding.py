@@ -7,12 +7,15 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.layers import FastConfig, Hidden
+from snapcube.methods.networks.fast.layers import Dials, FastConfig, Hidden
 from snapcube.methods.networks.network import Network
+from snapcube.methods.palette import Hold, on_palette
 from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
+from snapcube.physics.subspace import NARROW
 
 CELL = 8  # scenes are padded to multiples of this
+TRAITS = 5  # numbers that describe a camera to the dials
 
 
 class _HasBasis(Protocol):
@@ -31,6 +34,7 @@ class Unfolding(Network[Rig]):
     def __init__(self, config: FastConfig, stages: Iterable[nn.Module]) -> None:
         super().__init__()
         self.config, self.stages = config, nn.ModuleList(stages)
+        self.palette = Dials(TRAITS, 1, pull=NARROW, edge=1, colour=NARROW, limit=1)
 
     @abstractmethod
     def coefficients(self, rig: Rig, measurement: Measurement) -> Tensor: ...
@@ -46,6 +50,10 @@ class Unfolding(Network[Rig]):
 
     def repeated(self) -> nn.ModuleList:
         return self.stages
+
+    def _on_palette(self, estimate: Tensor, traits: Tensor, relative_noise: Tensor) -> Tensor:
+        pull, edge, colour, limit = self.palette(traits, relative_noise)[0].values()
+        return on_palette(estimate, Hold(pull / (pull + 1.5), 1e-3 * edge**2, 3e-4 * colour**2, 0.02 * limit))
 
 
 def _energy(coefficients: Tensor) -> Tensor:
