@@ -44,3 +44,10 @@ def test_a_small_patch_of_a_rare_spectrum_keeps_its_edges():
 def test_a_batch_is_held_crop_by_crop():
     maps = torch.rand(3, 8, 20, 36) / 10
     torch.testing.assert_close(held(maps), torch.cat([held(crop[None]) for crop in maps]))
+
+
+@pytest.mark.parametrize("brightness", [0, 1e2, 1e3, 1e4])
+def test_a_lamp_or_a_black_patch_changes_no_more_than_the_rest(brightness):
+    maps = textured(96, 96)
+    maps[..., 8:88, 8:88] = brightness * spectrum(1, 1, 0.5, 0.5, 0, 0, 0)
+    torch.testing.assert_close(held(maps), maps, atol=0.031, rtol=0)

@@ -41,13 +41,16 @@ def _strays(spectra: Tensor, floor: Tensor) -> Tensor:
     batch, count, rows, columns = spectra.shape
     cells = whole_cells(spectra, 4).unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 3, 5, 1).flatten(3, 4)
     moments = _blurred((cells.mT @ cells).flatten(3).permute(0, 3, 1, 2), 2).unflatten(1, (count, count))
-    errors = 16 * floor[:, None] * torch.eye(count, device=floor.device)[..., None, None]
+    # Beside a lamp the floor alone would be lost in rounding.
+    errors = (16 * floor[:, None] + 1e-5 * moments) * torch.eye(count, device=floor.device)[..., None, None]
     strays = solve(moments + errors, cells.permute(0, 4, 3, 1, 2)).unflatten(2, (4, 4)).permute(0, 4, 2, 5, 3, 1)
     return 16 * floor * strays.reshape(batch, 4 * cells.shape[1], -1, count).permute(0, 3, 1, 2)[..., :rows, :columns]
 
 
 def _blurred(maps: Tensor, centre: float) -> Tensor:
     """With taps in the ratio 1, `centre`, 1 along each axis."""
-    taps = (1 + (centre - 1) * (torch.arange(3, device=maps.device) == 1)) / (centre + 2)
-    padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
-    return F.conv2d(padded, taps.outer(taps).repeat(maps.shape[1], 1, 1, 1), groups=maps.shape[1])
+    summed = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    for axis in (2, 3):
+        before, middle, after = (summed.narrow(axis, start, maps.shape[axis]) for start in range(3))
+        summed = (before + after).add_(middle, alpha=centre)
+    return summed.mul_((centre + 2) ** -2)
