@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from snapcube import Reconstructor
+from snapcube import Camera, Reconstructor
 from snapcube.benchmarks.generated import example_camera
 from snapcube.metrics import psnr
 from snapcube.physics.evenness import evened, lit_part
@@ -43,4 +43,12 @@ def test_an_uneven_mask_costs_little_where_it_passes_light(kind, stop, photograp
         psnr(Reconstructor(camera)(camera.capture(truth)).data[None, lit], truth.data[None, lit])
         for camera in (behind(1, kind), behind(stop, kind))
     )
+    assert uneven > even - 1.5
+
+
+def test_vignetting_is_evened_out_with_few_bands_too(photograph):
+    mask = np.random.default_rng(0).integers(2, size=(160, 160))
+    cameras = [Camera.cassi(mask * stop, step=3, bands=6) for stop in (1, np.exp(-1.5 * RADIUS[..., 0] ** 2))]
+    truth = photograph(cameras[0])
+    even, uneven = (psnr(Reconstructor(camera)(camera.capture(truth)).data, truth.data) for camera in cameras)
     assert uneven > even - 1.5

@@ -15,7 +15,7 @@ from torch import Tensor
 from snapcube.physics.maps import box, high_pass, shrink, solve
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis
+from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis, even_frames
 
 _WIDE = 24
 _RIM = 2  # pixels along the frame's edges, where no high-pass holds
@@ -104,9 +104,8 @@ class Refinement:
         """Products of the patterns that even scenes of each spectrum leave, for each pixel."""
         everywhere, grey = torch.ones_like(sample.mask[:, :1]), SubspaceOptics(sample, self.spectra[:, :1])
         flat = self._flat(grey)
-        frames = [self._with_stray_light(grey).forward(everywhere)]
-        frames += [SubspaceOptics(sample, spectrum[:, None]).forward(everywhere) for spectrum in self.spectra.T[1:]]
-        patterns = _detail(torch.cat(frames) / flat).flatten(1)
+        frames = [self._with_stray_light(grey).forward(everywhere), even_frames(sample, self.spectra[:, 1:])]
+        patterns = _detail(torch.cat(frames, 1) / flat).reshape(_WIDE, -1)
         return patterns @ patterns.T / _detail(everywhere).numel()
 
     def _with_stray_light(self, optics: SubspaceOptics) -> SubspaceOptics:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, smooth_basis
+from snapcube.physics.subspace import even_frames, smooth_basis
 
 
 class NoiseMeter:
@@ -16,9 +16,7 @@ class NoiseMeter:
     TEXTURE = 0.007  # what natural scenes show of it, relative to their exposure
 
     def __init__(self, sample: Optics, positions: np.ndarray) -> None:
-        basis, everywhere = smooth_basis(positions, 10) / sample.mask.mean(), torch.ones_like(sample.mask[:, :1])
-        frames = [SubspaceOptics(sample, spectrum[:, None]).forward(everywhere) for spectrum in basis.T]
-        responses = self._blocks(torch.cat(frames, 1))
+        responses = self._blocks(even_frames(sample, smooth_basis(positions, 10) / sample.mask.mean()))
         wave = torch.cos(torch.pi * torch.arange(self.SIDE)[:, None] * (torch.arange(self.SIDE) + 0.5) / self.SIDE)
         shading = torch.stack([wave[i].outer(wave[n - i]).flatten() for n in range(1, 8) for i in range(n + 1)], 1)
         # All of the shading for brightness, and a slope for each of the three coarsest colours.

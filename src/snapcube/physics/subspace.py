@@ -57,6 +57,12 @@ def streaks(optics: Optics, basis: Tensor) -> Tensor:
     return basis.T @ upload(lines, basis.device)
 
 
+def even_frames(optics: Optics, spectra: Tensor) -> Tensor:
+    """1 x K x rows x columns: the frame of an even scene of each of these bands x K spectra."""
+    everywhere = torch.ones_like(optics.mask[:, :1])
+    return torch.cat([SubspaceOptics(optics, spectrum[:, None]).forward(everywhere) for spectrum in spectra.T], 1)
+
+
 class SubspaceOptics:
     """`A B` for a bands x K basis B: from batch x K x rows x columns coefficients to the frame.
 
