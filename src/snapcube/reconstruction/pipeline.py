@@ -19,7 +19,7 @@ from snapcube.reconstruction.tiles import Tile, middle, tiles
 
 _SAMPLE_SIDE = 256
 _SMALLEST_SIDE = 16  # of a scene that shows its noise and its finer spectra
-_KEPT_BYTES = 110_000_000  # of rigs; those of further tiles are made anew for each frame
+_KEPT_BYTES = 250_000_000  # of rigs; those of a larger camera are made anew for each frame
 _STRIP = 2**15  # pixels
 _GPU_ROOM = 16  # how much larger tiles are on a GPU, which has no use for ones that fit a cache
 
@@ -49,9 +49,10 @@ class Pipeline:
         room = _GPU_ROOM if device.type == "cuda" else 1
         pixels = room * method.tile_pixels if tiled else rows * columns
         self.tiles = tiles(rows, columns, pixels, method.margin, whole_rows=camera.spread > 0)
-        kept = max(len(self.tiles) * room * _KEPT_BYTES // (rows * columns * rig_bytes(method)), 1)
-        self.runs = [self._prepared(tile) for tile in self.tiles[:kept]]
-        self.whole = Replay(self.runs[0].whole) if isinstance(method, Network) else self.runs[0].whole
+        kept = len(self.tiles) == 1 or rows * columns * rig_bytes(method) <= room * _KEPT_BYTES
+        self.runs = [self._prepared(tile) for tile in self.tiles] if kept else []
+        if len(self.tiles) == 1:
+            self.whole = Replay(self.runs[0].whole) if isinstance(method, Network) else self.runs[0].whole
 
     def measure(self, frame: Tensor, weight: Tensor | None) -> Measurement:
         """The frame with its exposure and noise level."""
@@ -75,8 +76,7 @@ class Pipeline:
         frame, noise, weight, exposure = measurement
         cube = torch.from_numpy(np.empty(self.shape, np.float32))  # NumPy asks for huge pages
         evidence = []
-        for index, tile in enumerate(self.tiles):
-            run = self.runs[index] if index < len(self.runs) else self._prepared(tile)
+        for tile, run in zip(self.tiles, self.runs or map(self._prepared, self.tiles), strict=True):
             window = (..., tile.rows.seen, slice(tile.columns.seen.start, tile.columns.seen.stop + self.camera.spread))
             seen = Measurement(frame[window], noise, None if weight is None else weight[window], exposure)
             maps, found = run.part(seen)

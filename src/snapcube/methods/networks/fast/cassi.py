@@ -62,6 +62,8 @@ class CassiStage(nn.Module):
 
 
 class FastCassi(Unfolding[CassiRig]):
+    margin = 12
+
     def __init__(self, config: FastConfig) -> None:
         super().__init__(config, (CassiStage(config) for _ in range(config.stages)))
         sizes = {"bias": config.coarse, "fit": NARROW, "step": NARROW}

@@ -80,6 +80,8 @@ class FilterStage(nn.Module):
 
 
 class FastFilterArray(Unfolding[FilterRig]):
+    margin = 16
+
     def __init__(self, config: FastConfig) -> None:
         super().__init__(config, (FilterStage(config) for _ in range(config.stages)))
         sizes = {"gains": NARROW, "bias": config.coarse, "step": NARROW}

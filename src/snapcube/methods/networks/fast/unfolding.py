@@ -29,7 +29,7 @@ Rig = TypeVar("Rig", bound=_HasBasis)
 class Unfolding(Network[Rig]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    margin, tile_pixels, rig_bytes = 16, 200_000, 80
+    tile_pixels, rig_bytes = 200_000, 80
 
     def __init__(self, config: FastConfig, stages: Iterable[nn.Module]) -> None:
         super().__init__()
