@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -29,6 +31,9 @@ app.add_typer(camera.app, name="camera")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Searching PyTorch's own objects for garbage, as they load and again at exit, would take most of a second.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="snapcube")
     except (SnapcubeError, OSError) as error:
