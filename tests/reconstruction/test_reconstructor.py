@@ -162,6 +162,13 @@ def test_bfloat16_costs_little(small_camera, photograph):
     assert psnr(cubes[1], truth.data) > psnr(cubes[0], truth.data) - 0.05
 
 
+def test_the_arithmetic_written_for_a_gpu_gives_the_same_cube(small_camera, photograph, monkeypatch):
+    snapshot = small_camera.capture(photograph(small_camera))
+    expected = Reconstructor(small_camera, "fast")(snapshot).data
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert 55 < psnr(Reconstructor(small_camera, "fast")(snapshot).data, expected) < 150
+
+
 def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
     camera = example_camera("cassi", 192, 192)
     snapshot, flipped = camera.capture(photograph(camera)), replace(camera, mask=camera.mask[::-1])
