@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -190,6 +191,17 @@ def test_validation_psnr(real_data, name, floors):
     means = {method: np.mean([score(camera, truth, method) for truth in truths]) for method in floors}
     assert all(means[method] >= floor for method, floor in floors.items()), means
     assert means["best"] >= means["auto"] + 0.7
+
+
+def test_bfloat16_costs_the_shipped_s2mlp_little(real_data):
+    camera = Camera.load(real_data / "cameras" / "filter_array.toml")
+    _, scene = next(iter(read_cubes(real_data / "cave" / "val")))
+    camera, truth = replace(camera, mask=camera.mask[:128, :128]), Cube(scene.data[:128, :128], scene.wavelengths)
+    truth, scores = truth.resample(camera.wavelengths), []
+    for precision in (torch.float32, torch.bfloat16):
+        with mock.patch("snapcube.reconstruction.reconstructor.fastest_precision", return_value=precision):
+            scores.append(score(camera, truth, "s2mlp"))
+    assert scores[0] != scores[1] > scores[0] - 0.05
 
 
 def test_the_shipped_s2mlp_bridges_bad_pixels(real_data):

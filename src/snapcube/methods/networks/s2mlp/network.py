@@ -116,8 +116,9 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
         if measurement.weight is not None:
             flat = rig.optics.coverage() + 0.1
             frame = inpaint(frame / flat, measurement.weight) * flat
+        # The stem and the heads stay in float32: rounding the frame and the cube would cost 0.06 dB.
+        features = self.stem(rig.optics.windows(frame) if self.dispersed else frame).to(self.precision)
         with autocast(frame, self.precision):
-            features = self.stem(rig.optics.windows(frame) if self.dispersed else frame)
             levels: list[Tensor] = []
             for index, (module, context) in enumerate(zip(self.guided, rig.contexts, strict=True)):
                 if self.fusions and len(levels) >= 2 and index % _MODULES_PER_LEVEL == 0:
@@ -129,9 +130,7 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
 
     def _predict(self, head: nn.Module, features: Tensor, rig: GuidedRig, measurement: Measurement) -> Tensor:
         """The network sees frames of one brightness, so its result is scaled back to the frame's."""
-        with autocast(features, self.precision):
-            cube = head(features)
-        return cube.float() * (4 * measurement.exposure / (rig.level * rig.optics.bands))
+        return head(features.float()) * (4 * measurement.exposure / (rig.level * rig.optics.bands))
 
 
 def _mean_square(maps: Tensor) -> Tensor:
