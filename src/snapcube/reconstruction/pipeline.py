@@ -19,7 +19,7 @@ from snapcube.reconstruction.tiles import Tile, middle, tiles
 
 _SAMPLE_SIDE = 256
 _SMALLEST_SIDE = 16  # of a scene that shows its noise and its finer spectra
-_KEPT_BYTES = 250_000_000  # of rigs; those of a larger camera are made anew for each frame
+_KEPT_BYTES = {"cpu": 450_000_000, "cuda": 2_000_000_000}  # of rigs; a larger camera's are made anew each frame
 _STRIP = 2**15  # pixels
 _GPU_ROOM = 16  # how much larger tiles are on a GPU, which has no use for ones that fit a cache
 
@@ -49,7 +49,7 @@ class Pipeline:
         room = _GPU_ROOM if device.type == "cuda" else 1
         pixels = room * method.tile_pixels if tiled else rows * columns
         self.tiles = tiles(rows, columns, pixels, method.margin, whole_rows=camera.spread > 0)
-        kept = len(self.tiles) == 1 or rows * columns * rig_bytes(method) <= room * _KEPT_BYTES
+        kept = len(self.tiles) == 1 or rows * columns * rig_bytes(method) <= _KEPT_BYTES[device.type]
         self.runs = [self._prepared(tile) for tile in self.tiles] if kept else []
         if len(self.tiles) == 1:
             self.whole = Replay(self.runs[0].whole) if isinstance(method, Network) else self.runs[0].whole
