@@ -181,8 +181,8 @@ def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
 @pytest.mark.parametrize(
     ("name", "floors"),
     [
-        ("filter_array", {"tv": 35.1, "s2mlp": 39, "auto": 39.85, "best": 41.15}),
-        ("cassi_256", {"tv": 31.7, "auto": 33.5, "best": 34.75}),
+        ("filter_array", {"tv": 35.5, "s2mlp": 39, "auto": 40.3, "best": 41.5}),
+        ("cassi_256", {"tv": 31.8, "auto": 34, "best": 35}),
     ],
 )
 def test_validation_psnr(real_data, name, floors):

@@ -28,7 +28,8 @@ def demo(
     camera = example_camera(kind, 256, 256)
     truth = dead_leaves(256, 256, np.asarray(camera.wavelengths), np.random.default_rng(2027))
     snapshot, reconstruct = camera.capture(truth), Reconstructor(camera)
-    reconstruct(snapshot)  # the first call warms up
+    for _ in range(2):  # the first call warms up, and the second is recorded
+        reconstruct(snapshot)
     start = time.perf_counter()
     cube = reconstruct(snapshot)
     milliseconds, scores = 1000 * (time.perf_counter() - start), evaluate(cube, truth)
