@@ -33,7 +33,7 @@ class Tuning(NamedTuple):
 
 
 _FILTER_ARRAY = Tuning(contrast=0.003, coarse=0.018, fine=0.012, growth=0.8, floor=0.004, misfit=0.4)
-_CASSI = Tuning(contrast=0.03, coarse=0.0012, fine=0.0036, growth=1.6, floor=0.006, misfit=0.1)
+_CASSI = Tuning(contrast=0.03, coarse=0.0012, fine=0.0036, growth=1.6, floor=0.006, misfit=0.16)
 
 
 class RefinementRig(NamedTuple):
@@ -97,7 +97,8 @@ class Refinement:
         shares = solve(self.strengths * gram + identity, (self.directions.T @ pull)[..., None])[..., 0]
         change = self.directions @ shares * self.map_sizes
         # Brightness is known already, so a change to it only tells how far the mask is from its file.
-        doubt = (change[0, 0] / self.tuning.misfit) ** 2
+        # Either of the two strongest maps may carry that change.
+        doubt = (change[0, :2] / self.tuning.misfit).pow(4).sum()
         return self.spectra[:, :NARROW] + self.spectra[:, 1:] @ change[1:] / (1 + doubt)
 
     def _pattern_gram(self, sample: Optics) -> Tensor:

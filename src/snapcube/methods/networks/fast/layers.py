@@ -44,7 +44,7 @@ class Refiner(nn.Module):
         """A change to the estimate. `evidence` is what the residual says of it, and is amplified by `gain`."""
         fine = F.conv2d(evidence, self.gain * self.read_evidence.weight, stride=2).add_(self.read_estimate(estimate))
         fine = fine.add_(hidden[0]) if hidden else fine
-        coarse = self.down(fine).add_((0.3 * bias.log()).to(fine.dtype))  # a sum of two types is ten times slower
+        coarse = self.down(fine).add_((0.3 * bias.log()).to(fine.dtype))  # a sum of two types is far slower
         coarse, deep = coarse.add_(hidden[1]) if hidden else coarse, hidden[2:]
         if self.deep is not None:
             coarse, deep = self.deep(coarse, deep)
