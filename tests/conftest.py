@@ -7,11 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import settings
+from scipy import ndimage
 
-from snapcube import Cube
+from snapcube import Camera, Cube, read_frame
 from snapcube.benchmarks.generated import example_camera
 from snapcube.cli import main
+from snapcube.physics import masks
 from snapcube.physics.scenes import dead_leaves
+
+SIDE, WAVELENGTHS = 112, np.linspace(450, 650, 10)  # of `cameras`
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -42,6 +46,38 @@ def photograph():
 @pytest.fixture(params=["cassi", "filter-array"])
 def small_camera(request):
     return example_camera(request.param, 50, 70)
+
+
+@pytest.fixture(scope="session")
+def cameras():
+    rng = np.random.default_rng(0)
+    cavities = masks.fabry_perot(WAVELENGTHS, np.linspace(400, 1500, 64), 0.3)
+    pass_bands = masks.narrow_band(WAVELENGTHS, np.linspace(450, 650, 16), 30)
+    return {
+        "cassi": Camera.cassi(masks.aperture(SIDE, SIDE, rng, feature=2, blur=0.5), 2, WAVELENGTHS),
+        "array": Camera.filter_array(masks.layout(SIDE, SIDE, 8, rng), WAVELENGTHS, cavities),
+        "mosaic": Camera.filter_array(masks.layout(SIDE, SIDE, 4, rng, periodic=True), WAVELENGTHS, pass_bands),
+    }
+
+
+@pytest.fixture(scope="session")
+def capture():
+    """A camera's frame of a generated scene, which is enlarged as if by a lens."""
+    scene = dead_leaves(2 * SIDE, 2 * SIDE, WAVELENGTHS, np.random.default_rng(1))
+
+    def capture(camera, noise=None):
+        rows, columns, _ = camera.cube_shape
+        data = ndimage.zoom(scene.data[: rows // 2 + 1, : columns // 2 + 1], (2, 2, 1), order=1)
+        return camera.capture(Cube(data[:rows, :columns], WAVELENGTHS), noise, seed=0)
+
+    return capture
+
+
+@pytest.fixture(params=["tsa/scene1", "tsa/scene2", "tsa/scene3", "endoscope/fern_root"])
+def real_rig(request, real_data):
+    """A real camera and one of its frames."""
+    name = "cassi_660" if "tsa" in request.param else "endoscope"
+    return Camera.load(real_data / f"cameras/{name}.toml"), read_frame(real_data / f"captures/{request.param}.mat")
 
 
 @pytest.fixture

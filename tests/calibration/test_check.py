@@ -5,14 +5,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from snapcube import Camera, Noise, Reconstructor, SnapcubeError
-from snapcube.calibration import check
+from snapcube import Camera, Noise, SnapcubeError
+from snapcube.calibration.check import check_camera
 
 INSIDE = np.s_[8:-8, 8:-8]
-
-
-def check_camera(camera, frames):
-    return check.check_camera(camera, frames, Reconstructor)
 
 
 def numbers(sentence):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from snapcube.calibration.agreement import Agreement
 from snapcube.calibration.edges import continued
 from snapcube.calibration.evidence import Evidence, surely_better
 from snapcube.calibration.findings import misplacements, wrong_step
@@ -16,9 +15,11 @@ from snapcube.calibration.placement import MovableMask, Placement, mean_step
 from snapcube.calibration.resampling import resampled
 from snapcube.calibration.saturation import clipping_level
 from snapcube.calibration.search import MAX_OFFSET, locate, locate_bands
-from snapcube.calibration.strips import Reconstructors, with_fitted_strips
+from snapcube.calibration.strips import with_fitted_strips
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
+from snapcube.reconstruction.agreement import Agreement
+from snapcube.reconstruction.reconstructor import Reconstructor
 
 _PREFERENCE = 1.15  # a variant's vote must beat the plainer one's by this factor
 _TIGHT = Placement(0.1, 0.1, 0.2, 0.2, 0.2)
@@ -34,11 +35,8 @@ class Report:
     score: float  # the share of the frames' fine detail that the mask explains in its best place
 
 
-def check_camera(camera: Camera, frames: Sequence[np.ndarray], reconstructors: Reconstructors) -> Report:
-    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation.
-
-    `reconstructors` is `snapcube.Reconstructor`, or makes one like it. It serves only to fit mask that the file lacks.
-    """
+def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
+    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation."""
     if not frames:
         raise SnapcubeError("the check needs at least one frame")
     mistakes: list[str] = []
@@ -82,7 +80,7 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray], reconstructors: R
     elif any(placement):
         corrected, unknown = mask.placed(placement)
     if any(placement):
-        corrected = with_fitted_strips(corrected, unknown, developed, reconstructors)
+        corrected = with_fitted_strips(corrected, unknown, developed, Reconstructor)
     mistakes += variant.mistakes
     for fields, finding in misplacements(variant.camera, placement).items():
         serious = any(abs(getattr(placement, name)) > getattr(tolerance, name) for name in fields)

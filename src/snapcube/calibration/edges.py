@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from snapcube.calibration.evidence import Developed, misfit, residuals_of, unexplained
-from snapcube.calibration.patches import SIDE, Patches, detail, flat, orthonormal, smooth_spectra
 from snapcube.calibration.placement import Edge, MovableMask, Placement
 from snapcube.camera import Camera
+from snapcube.reconstruction.patches import SIDE, Patches, detail, flat, orthonormal, smooth_spectra
 
 _EDGES: tuple[Edge, ...] = ("wrap", "repeat", "mirror", "dark", "cut")
 _SPECTRA = 6

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from snapcube.calibration.patches import Patches, Sampler, detail, flat, orthonormal, smooth_spectra
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
+from snapcube.reconstruction.patches import Patches, Sampler, detail, flat, orthonormal, smooth_spectra
 
 _CANDIDATES, _CHOSEN, _FEWEST = 4096, 120, 8  # patches
 _SPECTRA = 8

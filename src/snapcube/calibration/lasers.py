@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from snapcube.calibration.patches import detail
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import shape_text
+from snapcube.reconstruction.patches import detail
 
 _BLOCK = 256  # the side of the part of the mask that is looked for
 _REACH = 2  # pixels over which a line's image may be spread

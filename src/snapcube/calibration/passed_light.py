@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from snapcube.calibration.patches import smooth_spectra
 from snapcube.camera import Camera
 from snapcube.cube import Cube
 from snapcube.physics.optics import Optics
 from snapcube.physics.subspace import streaks
+from snapcube.reconstruction.patches import smooth_spectra
 
 _SPECTRA = 8
 _COLOUR_ERROR, _COLOUR_REACH = 0.03, 8  # of the estimate: relative to its brightness, and alike over so many pixels

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from snapcube.calibration.patches import Sampler
 from snapcube.camera import Camera
 from snapcube.camera.masks import repeating_cell
+from snapcube.reconstruction.patches import Sampler
 
 LEAST_UNKNOWN = 0.35  # of a pixel: with less, it counts as known
 _STRIP = 64  # rows resampled at once

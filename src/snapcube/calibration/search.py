@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.calibration.evidence import Evidence
-from snapcube.calibration.patches import SIDE, Patches, detail, flat, orthonormal
 from snapcube.calibration.placement import MovableMask, Placement
+from snapcube.reconstruction.patches import SIDE, Patches, detail, flat, orthonormal
 
 MAX_OFFSET = 9  # pixels
 MAX_WARP = 5  # pixels of turn or growth

@@ -137,14 +137,13 @@ def check(
     from snapcube.camera.writing import check_camera_path
     from snapcube.files import read_frames
     from snapcube.files.stored import naming
-    from snapcube.reconstruction.reconstructor import Reconstructor
 
     if output:
         check_camera_path(output, force)
     camera = Camera.load(path)
     raw = list(islice((frame for file in frames for frame in read_frames(file)), _MOST_FRAMES))
     with naming(f"{path} with {frames[0]}{', ...' if frames[1:] else ''}"):
-        report = check_camera(camera, raw, Reconstructor)
+        report = check_camera(camera, raw)
     for label, findings in (("mistake", report.mistakes), ("within tolerance", report.notes)):
         for finding in findings:
             typer.echo(f"{label}: {finding}")

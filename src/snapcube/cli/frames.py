@@ -67,9 +67,9 @@ def reconstruct(
 ) -> None:
     """Turn snapshots into cubes. Into a folder, a second run does only what is missing."""
     from snapcube import Camera, Reconstructor, read_frame
-    from snapcube.calibration.reflectance import reflectance
     from snapcube.files import check_writable, count_frames
     from snapcube.files.stored import naming, shape_text
+    from snapcube.reconstruction.reflectance import reflectance
     from snapcube.reconstruction.stream import Journal, find_sources, plan
 
     sources, to_folder = find_sources(snapshots), output.is_dir() or not output.suffix

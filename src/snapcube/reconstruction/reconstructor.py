@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from numpy.typing import ArrayLike
 
-from snapcube.calibration.agreement import Agreement, Verdict
 from snapcube.camera import Camera
 from snapcube.camera.camera import as_batch
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.methods.networks.network import Network, fastest_precision
 from snapcube.methods.networks.weights import Weights
+from snapcube.reconstruction.agreement import Agreement, Verdict
 from snapcube.reconstruction.choice import choose
 from snapcube.reconstruction.devices import pick_device, wait_for
 from snapcube.reconstruction.memory import WorkingMemory

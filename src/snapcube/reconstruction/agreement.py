@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from snapcube.calibration.patches import Patches, detail, flat, orthonormal, smooth_spectra
 from snapcube.camera import Camera
+from snapcube.reconstruction.patches import Patches, detail, flat, orthonormal, smooth_spectra
 
 _CANDIDATES, _CHOSEN, _FEWEST = 576, 64, 6  # patches
 _SPECTRA = 7

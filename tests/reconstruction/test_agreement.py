@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from snapcube import Camera, Cube, Noise
-from snapcube.calibration.agreement import Agreement
-from snapcube.calibration.patches import Patches
 from snapcube.physics import masks
+from snapcube.reconstruction.agreement import Agreement
+from snapcube.reconstruction.patches import Patches
 
 MISTAKES = (np.flipud, np.fliplr, lambda mask: np.roll(mask, 3, 0))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from snapcube import Cube, SnapcubeError
-from snapcube.calibration.reflectance import reflectance
+from snapcube.reconstruction.reflectance import reflectance
 
 
 def test_the_lamp_is_divided_out_and_dark_parts_are_zero():
