@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from snapcube import files
 from snapcube.cube import read_cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import stored
+from snapcube.files.formats import open_contents
 
 SUFFIXES = [".npy", ".npz", ".mat", ".h5", ".hdr", ".tif", ".exr", ".png"]
 FRAME = np.random.default_rng(0).integers(0, 65536, (40, 50))
@@ -82,3 +85,11 @@ def test_the_size_limit_applies_to_each_frame_of_a_video(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "video.tif", np.stack([FRAME] * 5))
     monkeypatch.setattr(stored, "MAX_VALUES", 5000)
     assert len(list(files.read_frames(tmp_path / "video.tif"))) == 5
+
+
+def test_only_a_parsers_failure_is_called_damage(tmp_path):
+    files.write_frame(tmp_path / "a.mat", FRAME)
+    with pytest.raises(KeyError), open_contents(tmp_path / "a.mat") as contents:
+        contents["a bug"]
+    with pytest.raises(SnapcubeError, match=r"^a.json: is truncated"), stored.parsing("a.json"):
+        json.loads("{")

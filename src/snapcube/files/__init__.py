@@ -4,6 +4,7 @@ from snapcube.files.atomic import atomic_path
 from snapcube.files.folders import natural_key
 from snapcube.files.formats import FRAME_SUFFIXES, split_key
 from snapcube.files.frames import count_frames, read_frame, read_frames, read_mask
+from snapcube.files.members import files_of, files_written
 from snapcube.files.tables import Table, read_table
 from snapcube.files.writing import check_writable, write_frame, write_mask
 
@@ -13,6 +14,8 @@ __all__ = [
     "atomic_path",
     "check_writable",
     "count_frames",
+    "files_of",
+    "files_written",
     "natural_key",
     "read_frame",
     "read_frames",

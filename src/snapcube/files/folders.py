@@ -16,7 +16,7 @@ from snapcube.files.stored import Contents, Stored, shape_text
 from snapcube.files.tables import read_table
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_WAVELENGTH_TABLE = "wavelengths.csv"
+WAVELENGTH_TABLE = "wavelengths.csv"
 _CAVE_WAVELENGTHS = range(400, 701, 10)
 
 
@@ -90,7 +90,7 @@ def _load(files: list[Path]) -> np.ndarray:
 
 def _wavelengths(files: list[Path]) -> Contents:
     """From a table beside the images, from names like 450nm, or from CAVE's naming."""
-    table = files[0].with_name(_WAVELENGTH_TABLE)
+    table = files[0].with_name(WAVELENGTH_TABLE)
     named = [float(match[1]) for path in files if (match := re.search(r"(\d+(?:\.\d+)?) ?nm", path.stem.lower()))]
     if table.is_file():
         values = read_table(table).values
@@ -117,4 +117,4 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
             file = folder / f"band_{number:03}{'.png' if fits_png else '.tif'}"
             format_of(file).write(file, name, np.rint(band * PNG_PEAK) if fits_png else band, None)
         if wavelengths is not None:
-            (folder / _WAVELENGTH_TABLE).write_text("\n".join(["wavelength", *map(str, wavelengths), ""]))
+            (folder / WAVELENGTH_TABLE).write_text("\n".join(["wavelength", *map(str, wavelengths), ""]))

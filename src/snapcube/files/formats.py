@@ -6,15 +6,15 @@ and `write(path, name, array, wavelengths)`.
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import Contents, naming
+from snapcube.files import envi
+from snapcube.files.stored import Contents, naming, parsing
 
-ENVI_DATA_SUFFIXES = (".img", ".raw", ".dat", ".bsq", ".bil", ".bip")
 PICTURE_SUFFIXES = (".png", ".bmp", ".pgm", ".jpg", ".jpeg")
 TIFF_SUFFIXES = (".tif", ".tiff")
 CUBE_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdr", *TIFF_SUFFIXES, ".exr")
@@ -26,7 +26,7 @@ _MODULES = {
     ".mat": "matlab",
     ".exr": "exr",
     **dict.fromkeys((".h5", ".hdf5"), "hdf5"),
-    **dict.fromkeys((".hdr", *ENVI_DATA_SUFFIXES), "envi"),
+    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), "envi"),
     **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
     **dict.fromkeys(PICTURE_SUFFIXES, "picture"),
 }
@@ -41,19 +41,23 @@ def split_key(source: str | Path) -> tuple[Path, str]:
 
 
 def format_of(path: Path) -> ModuleType:
-    name = "folders" if path.is_dir() or not path.suffix else _MODULES.get(path.suffix.lower())
+    is_folder = path.is_dir() or not (path.suffix or path.exists())
+    name = "folders" if is_folder else _MODULES.get(path.suffix.lower())
+    if name is None and envi.header_of(path):
+        return envi
     if name is None:
-        raise SnapcubeError(f"unknown extension {path.suffix}; the known ones are {' '.join(FRAME_SUFFIXES)}")
+        fault = f"unknown extension {path.suffix}" if path.suffix else "has no extension"
+        raise SnapcubeError(f"{fault}, and no ENVI header fits it; the known ones are {' '.join(FRAME_SUFFIXES)}")
     return import_module(f"snapcube.files.{name}")
 
 
 @contextmanager
 def open_contents(path: Path, label: str | None = None) -> Iterator[Contents]:
     """List a file's arrays. Errors in the block start with `label`, by default the path."""
-    with naming(label or path):
+    with naming(label or path), ExitStack() as stack:
         if path.stat().st_size == 0 and path.is_file():
             raise SnapcubeError("the file is empty")
-        if path.is_file() and not path.suffix:
-            raise SnapcubeError("has no extension to tell its format")
-        with format_of(path).contents(path) as contents:
-            yield contents
+        opening = format_of(path).contents(path)
+        with parsing():
+            contents = stack.enter_context(opening)
+        yield contents

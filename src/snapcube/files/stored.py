@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from snapcube.errors import SnapcubeError
 
@@ -37,12 +38,31 @@ class Stored:
         """Load the array, or one entry of its first axis, unless that is past the size limit."""
         if part is not None and self.load_part:
             check_size(self.shape[1:])
-            return self.load_part(part)
+            with parsing():
+                return self.load_part(part)
         check_size(self.shape)
-        return self.load() if part is None else self.load()[part]
+        with parsing():
+            whole = self.load()
+        return whole if part is None else whole[part]
 
 
 Contents = dict[str, Stored]
+
+
+def wavelength_entry(wavelengths: ArrayLike | None) -> Contents:
+    return {} if wavelengths is None else {"wavelengths": Stored.of(wavelengths)}
+
+
+def calibrated(raw: np.ndarray, gain: ArrayLike, offset: ArrayLike, no_data: float | None) -> np.ndarray:
+    """gain x raw + offset, and 0 where `raw` is the mark of no data. It may change `raw`."""
+    with np.errstate(over="ignore"):  # the mark is often the end of a type's range
+        missing = None if no_data is None else np.isnan(raw) if math.isnan(no_data) else raw == no_data
+        if np.any(np.not_equal(gain, 1)) or np.any(offset):
+            raw = np.multiply(raw, gain, dtype=np.float32)
+            raw += np.asarray(offset, np.float32)
+    if missing is not None:
+        raw[missing] = 0
+    return raw
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
@@ -75,18 +95,39 @@ def variables(name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> d
 
 
 @contextmanager
-def naming(path: str | Path) -> Iterator[None]:
-    """Put the file's name before any error. Libraries report a damaged file with every kind of exception."""
+def naming(label: str | Path) -> Iterator[None]:
+    """Put a file's name, or another label, before any error that bad input causes. Other exceptions pass."""
     try:
         yield
     except SnapcubeError as error:
-        raise SnapcubeError(f"{path}: {error}") from error
+        raise SnapcubeError(f"{label}: {error}") from error
     except FileNotFoundError as error:
-        raise SnapcubeError(f"{path}: no such file or folder") from error
-    except (PermissionError, IsADirectoryError) as error:
-        raise SnapcubeError(f"{path}: {error.strerror}") from error
+        raise SnapcubeError(f"{label}: no such file or folder") from error
     except MemoryError as error:
-        raise SnapcubeError(f"{path}: does not fit in memory") from error
-    except Exception as error:
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise SnapcubeError(f"{path}: is truncated, damaged or not what its extension says ({cause})") from error
+        raise SnapcubeError(f"{label}: does not fit in memory") from error
+    except OSError as error:
+        if not _is_refusal(error):
+            raise
+        raise SnapcubeError(f"{label}: {error.strerror or error}") from error
+
+
+@contextmanager
+def parsing(path: str | Path | None = None) -> Iterator[None]:
+    """Goes around a parser alone: libraries report a damaged file with every kind of exception.
+
+    Leave `path` out within `naming`, which names the file already.
+    """
+    with nullcontext() if path is None else naming(path):
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, SnapcubeError | MemoryError | ImportError) or _is_refusal(error):
+                raise
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise SnapcubeError(f"is truncated, damaged or not what its extension says ({cause})") from error
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the system refused a path."""
+    kinds = FileNotFoundError | PermissionError | IsADirectoryError
+    return isinstance(error, kinds) or (isinstance(error, OSError) and error.filename is not None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import naming
+from snapcube.files.stored import naming, parsing
 
 MAX_TABLE_BYTES = 2**26
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -43,11 +43,12 @@ def read_table(path: str | Path) -> Table:
 
 def _split(lines: list[str], delimiter: str) -> Rows:
     """Cells of the lines that are neither blank nor comments, without any column of labels or notes."""
-    rows = {
-        number: [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
-        for number, text in enumerate(lines, start=1)
-        if not _COMMENT.match(text)
-    }
+    with parsing():
+        rows = {
+            number: [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+            for number, text in enumerate(lines, start=1)
+            if not _COMMENT.match(text)
+        }
     columns = zip_longest(*rows.values(), fillvalue="")
     kept = [sum(map(bool, column)) < 2 or any(map(_NUMBER.match, column)) for column in columns]
     rows = {number: list(compress(cells, kept)) for number, cells in rows.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import naming
+from snapcube.files.stored import naming, parsing
 from snapcube.methods.networks.weights import CONFIGS
 from snapcube.settings import Between, configured
 
@@ -53,7 +53,9 @@ class Recipe:
         with naming(source):
             if not path.suffix and not path.exists():
                 raise SnapcubeError(f"no such recipe; give a file, or one of {', '.join(shipped)}")
-            return configured(Recipe, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            with parsing():
+                settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            return configured(Recipe, settings)
 
     def changed(self, **settings: Any) -> "Recipe":
         return configured(Recipe, asdict(self) | settings)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from snapcube.errors import SnapcubeError
 from snapcube.files import atomic_path
-from snapcube.files.stored import naming
+from snapcube.files.stored import parsing
 from snapcube.methods.networks.fast.cassi import FastCassi
 from snapcube.methods.networks.fast.filter_array import FastFilterArray
 from snapcube.methods.networks.fast.layers import FastConfig
@@ -44,7 +44,7 @@ class Weights:
     @staticmethod
     def load(path: str | Path) -> "Weights":
         tensors, description = read_tensors(path, "weights")
-        with naming(path):
+        with parsing(path):
             settings = description.pop("architecture")
             network = build_network(description["method"], description["kind"], len(description["shifts"]), settings)
             network.load_state_dict(tensors)
@@ -70,7 +70,7 @@ def write_tensors(path: str | Path, content: str, tensors: dict[str, Tensor], de
 
 
 def read_tensors(path: str | Path, content: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with naming(path), safe_open(path, "pt") as file:
+    with parsing(path), safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
         if metadata.get("snapcube") != content:
             raise SnapcubeError(f"is not a snapcube {content} file")
