@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from snapcube import Reconstructor, evaluate, read_cube
+from snapcube import Reconstructor, evaluate, read_cube, read_frame
+from snapcube.benchmarks.generated import example_camera
 from snapcube.reports.tables import Table
 
 one_camera = pytest.mark.parametrize("small_camera", ["cassi"], indirect=True)
@@ -42,6 +43,55 @@ def test_quality_reads_the_toolboxs_folder_and_results(small_camera, photograph,
     assert list(ours["scenes"]) == ["Truth/scene01", "Truth/scene02", "Truth/scene03"]
     assert ours["psnr"] > 22
     assert theirs["psnr"] == pytest.approx(40, abs=0.05)
+
+
+@pytest.fixture
+def two_scenes(lab, photograph):
+    """The second needs cropping and resampling."""
+    photograph(example_camera("cassi", 60, 90), seed=2).resample(np.linspace(450, 650, 41)).save("scenes/wide.h5")
+    return "scenes", "--camera", "rig.toml", "--shot-bits", 8, "--read-noise", 0.02, "--seed", 3
+
+
+@one_camera
+def test_simulate_writes_the_snapshots_that_quality_scores(two_scenes, command):
+    assert command("simulate", *two_scenes, "-o", "snapshots", "--format", "npy")[0] == 0
+    command("reconstruct", "snapshots", "--camera", "rig.toml", "--method", "fast", "-o", "theirs")
+    quality = "benchmark", "quality", *two_scenes, "--method", "fast", "--results", "theirs", "--snapshots", "snapshots"
+    out = command(*quality, "-o", "t.json")[1]
+    ours, theirs = json.loads(Path("t.json").read_text())["methods"]
+    assert list(theirs["scenes"]) == ["truth", "wide"]
+    for scene, scores in ours["scenes"].items():
+        assert theirs["scenes"][scene] == pytest.approx(scores, abs=1e-4)
+    assert (theirs["snapshots"], theirs["noise"]["read"]) == ("declared", 0.02)
+    assert "these, as declared" in out
+    for other in ("--seed", 4), ("--read-noise", 0.021), ("--bit-depth", 12):
+        assert "truth.npy: is not this benchmark's snapshot" in command(*quality, *other)[2]
+    Path("snapshots/wide.npy").unlink()
+    assert "has no snapshot of wide" in command(*quality)[2]
+
+
+@one_camera
+def test_results_of_unknown_snapshots_are_listed_under_no_noise_setting(lab, command):
+    quality = "benchmark", "quality", "scenes", "--camera", "rig.toml", "--results", "scenes", "--read-noise", 0.02
+    assert "0.02" not in command(*quality)[1]
+    command(*quality, "--method", "fast", "-o", "t.json", "-o", "t.csv")
+    report = json.loads(Path("t.json").read_text())
+    ours, theirs = report["methods"]
+    assert (report["noise"], ours["noise"]["read"], theirs["noise"]) == ("unknown", 0.02, "unknown")
+    rows = list(csv.DictReader(Path("t.csv").read_text().splitlines()))
+    assert [row["snapshots"] for row in rows[::2]] == ["these", "unknown"]
+    assert "any camera and noise" in rows[2]["conditions"]
+
+
+@one_camera
+def test_simulate_replaces_other_files_in_a_folder_only_by_force(two_scenes, command):
+    simulate = "simulate", *two_scenes, "-o", "snapshots"
+    assert command(*simulate)[0] == command(*simulate)[0] == 0
+    first = read_frame("snapshots/truth.mat")
+    assert "truth.mat: exists, and is not this snapshot" in command(*simulate, "--seed", 4)[2]
+    assert np.array_equal(read_frame("snapshots/truth.mat"), first)
+    assert command(*simulate, "--seed", 4, "--force")[0] == 0
+    assert not np.array_equal(read_frame("snapshots/truth.mat"), first)
 
 
 def test_speed_reports_each_method_beside_the_baseline(command):

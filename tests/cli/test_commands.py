@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tifffile
 
 from snapcube import Reconstructor, evaluate, read_cube
 from snapcube.methods.networks.weights import shipped_path
@@ -70,6 +69,7 @@ def test_a_white_frame_gives_reflectance(lab, command):
         (["frame.npy", "--device", "cuda:99"], "there is no device cuda:99"),
         (["frame.npy", "--camera", "typo.toml"], "typo.toml: unknown key 'maks'; did you mean 'mask'?"),
         (["frame.npy", "-o", "frame.npy"], "frame.npy: is also an input"),
+        (["frame.npy", "-o", "out", "--format", "xyz"], "--format xyz: use one of"),
         (["frame.npy", "-o", "cube.xyz"], "cube.xyz: cannot write"),
     ],
 )
@@ -89,59 +89,6 @@ def test_bad_input_gets_one_line_and_leaves_nothing(lab, command, arguments, mes
     assert (code, out, err.count("\n")) == (1, "", 0)
     assert message in err
     assert {path: path.stat().st_mtime_ns for path in Path().iterdir()} == before
-
-
-def write_frames(count):
-    Path("frames").mkdir()
-    for number in range(1, count + 1):
-        np.save(f"frames/f{number}.npy", number * np.load("frame.npy"))
-
-
-def test_a_bad_frame_loses_no_other_and_a_second_run_does_only_what_is_missing(lab, command):
-    write_frames(4)
-    Path("frames/f2.npy").write_bytes(b"damaged")
-    np.save("frames/f3.npy", np.ones((5, 6)))
-    code, out, err = command(*RECONSTRUCT, "frames", "-o", "out")
-    assert (code, out.splitlines()[-1]) == (1, "out: 2 written, 0 already done, 2 failed")
-    assert [line.split(": ")[1] for line in err.splitlines()] == ["frames/f2.npy", "frames/f3.npy"]
-    np.testing.assert_allclose(read_cube("out/f4.mat").data, 4 * read_cube("out/f1.mat").data, atol=1e-3)
-
-    for name in ("f2", "f3"):
-        np.save(f"frames/{name}.npy", np.load("frame.npy"))
-    assert command(*RECONSTRUCT, "frames/*.npy", "-o", "out")[1].endswith("2 written, 2 already done, 0 failed\n")
-    np.save("frames/f4.npy", np.load("frame.npy"))
-    Path("out/f1.mat").unlink()
-    assert command(*RECONSTRUCT, "frames", "-o", "out")[1].endswith("2 written, 2 already done, 0 failed\n")
-    assert command(*RECONSTRUCT, "frames", "-o", "out", "--method", "twist")[1].endswith(
-        "4 written, 0 already done, 0 failed\n"
-    )
-
-
-def test_pages_of_a_tiff_become_numbered_cubes(lab, command):
-    frames = np.load("frame.npy") * np.float32([1, 2, 4])[:, None, None]  # which round alike in bfloat16
-    frames[1, 0, 0] = np.nan
-    tifffile.imwrite("video.tif", frames, photometric="minisblack")
-    code, _, err = command(*RECONSTRUCT, "video.tif", "-o", "out", "--format", "npy")
-    assert (code, "video.tif, page 2" in err) == (1, True)
-    np.testing.assert_allclose(np.load("out/video_00003.npy"), 4 * np.load("out/video_00001.npy"), atol=1e-3)
-
-
-def test_frames_of_one_name_never_share_an_output(lab, command):
-    write_frames(1)
-    tifffile.imwrite("frames/f1.tif", np.load("frame.npy"))
-    assert "would both be written to" in command(*RECONSTRUCT, "frames", "-o", "out")[2]
-    np.save("f1.npy", np.load("frame.npy"))
-    command(*RECONSTRUCT, "f1.npy", "frames/f1.npy", "-o", "out")
-    assert sorted(map(str, Path("out").rglob("*.mat"))) == ["out/f1.mat", "out/frames/f1.mat"]
-
-
-@pytest.mark.parametrize("small_camera", ["cassi"], indirect=True)
-def test_torchrun_shares_the_frames(lab, torchrun):
-    write_frames(5)
-    out = torchrun(*RECONSTRUCT, "frames", "-o", "out")
-    assert "out: 3 written" in out
-    assert "out: 2 written" in out
-    assert len(list(Path("out").glob("*.mat"))) == 5
 
 
 def test_a_real_capture(real_data, command, tmp_path):

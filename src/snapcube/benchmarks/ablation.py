@@ -55,13 +55,17 @@ def ablate(
                 cubes,
                 camera,
                 recipe.changed(network=recipe.network | VARIATIONS[name], seed=seed),
-                folder / f"{name}-{recipe.steps}-steps-seed-{seed}.safetensors",
+                weights_path(folder, name, recipe.steps, seed),
                 validation=validation,
                 device=device,
             )
             for seed in range(seeds)
         ]
         yield Outcome(name, parameters(runs[0].network), [run.training["validation_psnr"] for run in runs])
+
+
+def weights_path(folder: Path, variation: str, steps: int | None, seed: int) -> Path:
+    return folder / f"{variation}-{steps}-steps-seed-{seed}.safetensors"
 
 
 def ablation_table(outcomes: Sequence[Outcome], camera: str, steps: int) -> Table:

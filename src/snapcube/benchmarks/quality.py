@@ -1,4 +1,4 @@
-"""Scores of our methods and of other tools' results, on the same scenes, camera and protocol."""
+"""Scores of our methods and of other tools' results, on the same scenes and by the same protocol."""
 
 import time
 from collections.abc import Mapping
@@ -7,16 +7,18 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
+import numpy as np
+
 from snapcube.benchmarks.cost import multiply_adds, parameters
-from snapcube.camera import Camera
 from snapcube.cube import Cube, read_cubes
 from snapcube.errors import SnapcubeError
-from snapcube.files import read_mask
 from snapcube.files.stored import naming
 from snapcube.metrics import Scores, evaluate
 from snapcube.physics.noise import Noise
 from snapcube.reconstruction.reconstructor import Reconstructor
 from snapcube.reports.tables import Table, figure
+
+_SNAPSHOTS = {"simulated": "these", "declared": "these, as declared", "unknown": "unknown"}
 
 
 @dataclass(frozen=True)
@@ -26,43 +28,36 @@ class Entry:
     parameters: int | None = None
     multiply_adds: int | None = None
     seconds: float | None = None
+    snapshots: str = "simulated"  # what it was made from: a key of _SNAPSHOTS
 
     def mean(self, score: str) -> float:
         return fmean(getattr(scores, score) for scores in self.scores.values())
 
 
-def toolbox_camera(data: Path) -> Camera:
-    """The CASSI camera that the field's TSA_simu_data folder implies: its mask.mat, 28 bands and a step of 2."""
-    if not (data / "mask.mat").exists():
-        raise SnapcubeError(f"{data}: has no mask.mat as TSA_simu_data does, so give a camera file")
-    with naming(data):
-        return Camera.cassi(read_mask(data / "mask.mat"), step=2, wavelengths=_TOOLBOX_WAVELENGTHS)
-
-
-_TOOLBOX_WAVELENGTHS = (
-    *(453.5, 457.5, 462.0, 466.0, 471.5, 476.5, 481.5, 487.0, 492.5, 498.0, 504.0, 510.0, 516.0, 522.5),
-    *(529.5, 536.5, 544.0, 551.5, 558.5, 567.5, 575.5, 584.5, 594.5, 604.0, 614.5, 625.0, 636.5, 648.0),
-)
-
-
 def score_method(
-    name: str, reconstruct: Reconstructor, truths: Mapping[str, Cube], protocol: str, noise: Noise | None
+    name: str,
+    reconstruct: Reconstructor,
+    truths: Mapping[str, Cube],
+    snapshots: Mapping[str, np.ndarray],
+    protocol: str,
 ) -> Entry:
     scores, seconds, count, work = {}, [], parameters(reconstruct.pipeline.method), None
-    for seed, (scene, truth) in enumerate(truths.items()):
-        snapshot = reconstruct.camera.capture(truth, noise, seed)
+    for scene, snapshot in snapshots.items():
         if count and not work:
             work = multiply_adds(partial(reconstruct, snapshot))  # which also warms the network up
         start = time.perf_counter()
         cube = reconstruct(snapshot)
         seconds.append(time.perf_counter() - start)
         with naming(scene):
-            scores[scene] = evaluate(cube, truth, protocol)
+            scores[scene] = evaluate(cube, truths[scene], protocol)
     return Entry(name, scores, count, work, median(seconds))
 
 
-def score_results(source: str, truths: Mapping[str, Cube], protocol: str) -> Entry:
-    """Another tool's cubes, paired with the scenes by name if all have a namesake, and else in natural order."""
+def score_results(source: str, truths: Mapping[str, Cube], protocol: str, declared: bool) -> Entry:
+    """Another tool's cubes, paired with the scenes by name if all have a namesake, and else in natural order.
+
+    `declared` is the user's word that they were made from the benchmark's snapshots, which a cube cannot show.
+    """
     cubes = dict(read_cubes(source, next(iter(truths.values())).bands))
     by_stem = {Path(name).name: cube for name, cube in cubes.items()}
     if all(Path(scene).name in by_stem for scene in truths) and len(by_stem) == len(cubes):
@@ -75,26 +70,34 @@ def score_results(source: str, truths: Mapping[str, Cube], protocol: str) -> Ent
     for (scene, truth), cube in zip(truths.items(), paired, strict=True):
         with naming(f"{source}, for {scene}"):
             scores[scene] = evaluate(cube, truth, protocol)
-    return Entry(Path(source).name, scores)
+    return Entry(Path(source).name, scores, snapshots="declared" if declared else "unknown")
 
 
-def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise | None) -> Table:
-    """The paper's layout: a row of PSNR and one of SSIM for each method, and a column for each scene."""
-    rows = []
+def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise) -> Table:
+    """The paper's layout: a row of PSNR and one of SSIM for each method, and a column for each scene.
+
+    Beside other tools' results, a last column says what each row was made from.
+    """
+    sources, rows = {entry.snapshots for entry in entries}, []
+    mixed, noisy = sources != {"simulated"}, noise != Noise()
     for entry in entries:
         extras = [
             figure(entry.mean("sam"), 2),
             figure(entry.parameters, 2, 1e-6),
             figure(entry.multiply_adds, 2, 1e-9),
             figure(entry.seconds, 0, 1e3),
+            *([_SNAPSHOTS[entry.snapshots]] if mixed else []),
         ]
         for score, digits in (("psnr", 2), ("ssim", 3)):
             values = [*(getattr(scores, score) for scores in entry.scores.values()), entry.mean(score)]
             rows.append([entry.name, score.upper(), *(figure(value, digits) for value in values), *extras])
             extras = [""] * len(extras)
+    recorded: object = vars(noise) if noisy else None
     methods = [
         {
             "name": entry.name,
+            "snapshots": entry.snapshots,
+            "noise": "unknown" if entry.snapshots == "unknown" else recorded,
             "seconds": entry.seconds,
             "parameters": entry.parameters,
             "multiply_adds": entry.multiply_adds,
@@ -103,9 +106,16 @@ def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise
         | {"scenes": {scene: {"psnr": s.psnr, "ssim": s.ssim, "sam": s.sam} for scene, s in entry.scores.items()}}
         for entry in entries
     ]
+    conditions = f"Camera: {camera}. Protocol: {protocol}. {noise if noisy else 'No noise'}."
+    if "unknown" in sources:
+        recorded = "unknown"
+        conditions = f"Protocol: {protocol}. Rows whose snapshots are unknown may have had any camera and noise."
+        if len(sources) > 1:
+            conditions += f" The others: {camera}, {noise if noisy else 'no noise'}."
+    costs = ["M parameters", "G multiply-adds", "ms"]
     return Table(
-        f"Camera: {camera}. Protocol: {protocol}. {noise or 'No noise'}.",
-        ["method", "score", *entries[0].scores, "average", "SAM", "M parameters", "G multiply-adds", "ms"],
+        conditions,
+        ["method", "score", *entries[0].scores, "average", "SAM", *costs, *(["snapshots"] if mixed else [])],
         rows,
-        {"camera": camera, "protocol": protocol, "noise": noise and vars(noise), "methods": methods},
+        {"camera": camera, "protocol": protocol, "noise": recorded, "methods": methods},
     )

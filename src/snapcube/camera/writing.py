@@ -49,8 +49,8 @@ def write_camera(path: Path, camera: Camera, overwrite: bool) -> list[Path]:
         given = {key: value for key, value in values.items() if value is not None}
         lines += ["", f"[{table}]"] if table and given else []
         for key, value in given.items():
-            if isinstance(value, np.ndarray) and value.ndim > 1:
-                beside = path.with_name(f"{path.stem}_{key}.npz")
+            if _is_map(value):
+                beside = _beside(path, key)
                 _check_free(beside, overwrite)
                 arrays[beside], value = variables(key, value, None), beside.name
             lines += ["", f"# {comments[key]}"] if key in comments else []
@@ -60,6 +60,20 @@ def write_camera(path: Path, camera: Camera, overwrite: bool) -> list[Path]:
         for beside, named in arrays.items():
             np.savez(files.enter_context(atomic_path(beside)), **named)  # type: ignore[arg-type]
     return [path, *arrays]
+
+
+def camera_files(path: Path, camera: Camera) -> list[Path]:
+    """The files that `write_camera` would write."""
+    keys = [key for values in _tables(camera).values() for key, value in values.items() if _is_map(value)]
+    return [path, *(_beside(path, key) for key in keys)]
+
+
+def _beside(path: Path, key: str) -> Path:
+    return path.with_name(f"{path.stem}_{key}.npz")
+
+
+def _is_map(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 1
 
 
 def check_camera_path(path: Path, overwrite: bool) -> None:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from snapcube.cli import benchmark, camera, demo, frames, results, train
+from snapcube.cli import benchmark, camera, demo, frames, results, simulate, train
 from snapcube.errors import SnapcubeError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    frames.simulate,
+    simulate.simulate,
     frames.reconstruct,
     results.evaluate,
     results.view,

@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from snapcube.cli.common import CameraFile, Device, Protocol, output_option, progress_bar
+from snapcube.cli.common import (
+    BitDepth,
+    CameraFile,
+    CameraOrToolbox,
+    Device,
+    Protocol,
+    ReadNoise,
+    Seed,
+    ShotBits,
+    output_option,
+    progress_bar,
+)
+from snapcube.cli.guard import protect, training_files
 from snapcube.errors import SnapcubeError
 
 if TYPE_CHECKING:
@@ -25,34 +37,42 @@ _SIZES = ("256x256", "333x517", "660x660", "1080x1920", "2704x3376")
 @app.command()
 def quality(
     data: Annotated[Path, typer.Argument(help="A folder of true cubes, or the field's TSA_simu_data.")],
-    camera_file: Annotated[Path | None, typer.Option("--camera", help="Not needed for TSA_simu_data.")] = None,
+    camera_file: CameraOrToolbox = None,
     methods: Methods = None,
     weights: Annotated[list[Path] | None, typer.Option(help="Weights to include. May be repeated.")] = None,
     results: Annotated[
         list[str] | None, typer.Option(help="Another tool's cubes: a folder or a stack. May be repeated.")
     ] = None,
+    given: Annotated[
+        Path | None, typer.Option("--snapshots", help="The folder from `simulate` that the results were made from.")
+    ] = None,
     protocol: Protocol = "float",
-    shot_bits: Annotated[float | None, typer.Option(help="Add shot noise, as `simulate` does.")] = None,
-    read_noise: Annotated[float, typer.Option(help="Add Gaussian noise, as `simulate` does.")] = 0.0,
+    shot_bits: ShotBits = None,
+    read_noise: ReadNoise = 0.0,
+    bit_depth: BitDepth = None,
+    seed: Seed = 0,
     device: Device = "auto",
     outputs: Outputs = None,
     as_json: Json = False,
 ) -> None:
     """Score methods on simulated snapshots of each scene. With none named, `auto` and `tv`."""
-    from snapcube import Camera, Noise, Reconstructor, read_cubes
-    from snapcube.benchmarks.quality import quality_table, score_method, score_results, toolbox_camera
-    from snapcube.training.held_out import as_seen
+    from snapcube import Noise, Reconstructor
+    from snapcube.benchmarks.quality import quality_table, score_method, score_results
+    from snapcube.benchmarks.snapshots import camera_for, check_snapshots, simulate_scenes
 
     _check(outputs)
-    camera = Camera.load(camera_file) if camera_file else toolbox_camera(data)
-    noise = Noise(shot_bits, read_noise) if shot_bits or read_noise else None
-    truths = as_seen(read_cubes(data, camera.bands), camera)
-    others = [score_results(source, truths, protocol) for source in results or []]
+    camera, noise = camera_for(data, camera_file), Noise(shot_bits, read_noise, bit_depth)
+    protect(outputs or [], [data, given, *camera.files, *(weights or []), *(results or [])])
+    truths, snapshots = simulate_scenes(data, camera, noise, seed)
+    if given:
+        check_snapshots(given, snapshots)
+    others = [score_results(source, truths, protocol, bool(given)) for source in results or []]
     names = methods or ([] if weights or results else ["auto", "tv"])
     ours = [(name, Reconstructor(camera, name, device=device, check=False)) for name in names]
     ours += [(path.name, Reconstructor(camera, weights=path, device=device, check=False)) for path in weights or []]
     with progress_bar() as bar:
-        entries = [score_method(*method, truths, protocol, noise) for method in bar.track(ours, description="Scoring")]
+        scoring = bar.track(ours, description="Scoring")
+        entries = [score_method(*method, truths, snapshots, protocol) for method in scoring]
     described = f"{camera_file.name if camera_file else 'mask.mat with a step of 2'} ({camera.kind})"
     _deliver(quality_table(entries + others, described, protocol, noise), outputs, as_json)
 
@@ -98,14 +118,17 @@ def ablation(
 ) -> None:
     """Train and score the paper's variations of MG-S2MLPNet at equal steps."""
     from snapcube import Camera
-    from snapcube.benchmarks.ablation import VARIATIONS, ablate, ablation_table
+    from snapcube.benchmarks.ablation import VARIATIONS, ablate, ablation_table, weights_path
     from snapcube.training.held_out import read_split
     from snapcube.training.recipe import Recipe
 
     _check(outputs)
     camera, recipe = Camera.load(camera_file), Recipe.load(recipe_name).with_budget(steps, None)
-    cubes, held_out = read_split(data, validation, camera)
     names = variations or list(VARIATIONS)
+    trained = [weights_path(runs, name, steps, seed) for name in names for seed in range(seeds)]
+    written = [*(outputs or []), *(file for path in trained for file in training_files(path))]
+    protect(written, [data, validation, recipe_name, *camera.files])
+    cubes, held_out = read_split(data, validation, camera)
     with progress_bar() as bar:
         running = ablate(cubes, held_out, camera, recipe, names, seeds, runs, device)
         outcomes = list(bar.track(running, len(names), description="Training"))

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from snapcube.cli.common import Force
+from snapcube.cli.guard import protect
 from snapcube.errors import SnapcubeError
 
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ _OPTIONS_OF_SOURCE = {
     "filters": {"layout", "size", "filter_range", "region"},
     "generate": {"size", "step", "direction", "seed"},
 }
-Force = Annotated[bool, typer.Option("--force", help="Overwrite existing files.")]
 
 
 class Design(StrEnum):
@@ -78,7 +79,7 @@ def new(
     from snapcube.calibration.bands import Bands
     from snapcube.calibration.photograph import Photograph
     from snapcube.camera.sensor import checked_window
-    from snapcube.camera.writing import check_camera_path
+    from snapcube.camera.writing import camera_files, check_camera_path
     from snapcube.files.stored import shape_text
 
     check_camera_path(path, force)
@@ -114,6 +115,8 @@ def new(
             camera = building.from_step(mask, asked, step, str(direction or "right"))
         if sensor.dark is not None and camera.sensor.dark is None:
             typer.echo("the dark frame is smaller than a snapshot, so it corrects only the photograph")
+    sources = [photo, sweep, filters, wavelengths, flat, layout, filter_range, dark, bad_pixels]
+    protect(camera_files(path, camera), [*sources, *_lasers(laser or []).values()])
     written = camera.save(path, force)
     typer.echo(
         f"{camera.kind}: snapshots of {shape_text(camera.snapshot_shape)}, cubes of {shape_text(camera.cube_shape)}"
@@ -134,13 +137,14 @@ def check(
     """
     from snapcube.calibration.check import check_camera
     from snapcube.camera import Camera
-    from snapcube.camera.writing import check_camera_path
+    from snapcube.camera.writing import camera_files, check_camera_path
     from snapcube.files import read_frames
     from snapcube.files.stored import naming
 
-    if output:
-        check_camera_path(output, force)
     camera = Camera.load(path)
+    if output:
+        protect([output], [*frames, *camera.files])
+        check_camera_path(output, force)
     raw = list(islice((frame for file in frames for frame in read_frames(file)), _MOST_FRAMES))
     with naming(f"{path} with {frames[0]}{', ...' if frames[1:] else ''}"):
         report = check_camera(camera, raw)
@@ -152,6 +156,7 @@ def check(
         verdict = "fails" if report.mistakes else "passes"
         typer.echo(f"{path} {verdict}; {corrected}its mask explains {report.score:.0%} of the fine detail")
         if output:
+            protect(camera_files(output, report.camera), [*frames, *camera.files])
             typer.echo(f"wrote {', '.join(map(str, report.camera.save(output, force)))}")
         elif report.mistakes:
             typer.echo("add -o corrected.toml to write the corrected camera")

@@ -1,7 +1,6 @@
 """Options and habits that commands share."""
 
 import os
-from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,12 +13,21 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 CameraFile = Annotated[Path, typer.Option("--camera", help="The camera's TOML file.")]
+CameraOrToolbox = Annotated[
+    Path | None, typer.Option("--camera", help="The camera's TOML file. Not needed for TSA_simu_data.")
+]
 Method = Annotated[str, typer.Option(help="auto, fast, best, s2mlp, tv, gap-tv or twist.")]
 WeightsFile = Annotated[Path | None, typer.Option("--weights", help="Weights of your own (.safetensors).")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Protocol = Annotated[Literal["float", "uint8", "mst"], typer.Option(help="Which of the field's ways to score.")]
 Steps = Annotated[int | None, typer.Option(help="Train for this many steps.")]
 Minutes = Annotated[float | None, typer.Option(help="Train for this long.")]
+ShotBits = Annotated[float | None, typer.Option(help="Shot noise: the brightest pixel holds 2^N electrons.")]
+ReadNoise = Annotated[float, typer.Option(help="Gaussian noise, as a share of the frame's mean.")]
+BitDepth = Annotated[int | None, typer.Option(help="Quantise to this many bits.")]
+Seed = Annotated[int, typer.Option(help="Of the noise.")]
+Format = Annotated[str, typer.Option("--format", help="Of the files written to a folder.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way, but never an input.")]
 
 
 def output_option(text: str) -> typer.models.OptionInfo:
@@ -50,11 +58,14 @@ def progress_bar() -> "Progress":
     return Progress(console=console, transient=True, disable=not console.is_terminal or process_share()[0] > 0)
 
 
-def protect(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse to write over a file that is being read."""
-    from snapcube.files import split_key
+def is_folder(output: Path) -> bool:
+    return output.is_dir() or not output.suffix
 
-    read = {split_key(source)[0].resolve() for source in inputs if source}
-    for output in outputs:
-        if output.resolve() in read:
-            raise SnapcubeError(f"{output}: is also an input, and would be lost; choose another output")
+
+def suffix_of(extension: str) -> str:
+    """For `--format`."""
+    from snapcube.files.formats import CUBE_SUFFIXES
+
+    if (suffix := f".{extension.lstrip('.')}").lower() not in CUBE_SUFFIXES:
+        raise SnapcubeError(f"--format {extension}: use one of {' '.join(CUBE_SUFFIXES)}")
+    return suffix

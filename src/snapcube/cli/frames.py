@@ -1,4 +1,4 @@
-"""`simulate`, `reconstruct` and `export`."""
+"""`reconstruct` and `export`."""
 
 import sys
 import time
@@ -11,47 +11,26 @@ import typer
 from snapcube.cli.common import (
     CameraFile,
     Device,
+    Force,
+    Format,
     Method,
     WeightsFile,
+    is_folder,
     output_option,
     process_share,
     progress_bar,
-    protect,
+    suffix_of,
     wait_for_other_processes,
 )
+from snapcube.cli.guard import protect
 from snapcube.errors import SnapcubeError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from snapcube.cube import Cube
-    from snapcube.reconstruction.stream import Job, Journal
-
-
-def simulate(
-    cube: Annotated[str, typer.Argument(help="The scene: a file, file.mat:key, or a folder of bands.")],
-    camera_file: CameraFile,
-    output: Annotated[Path, output_option("The snapshot to write.")],
-    shot_bits: Annotated[
-        float | None, typer.Option(help="Shot noise: the brightest pixel holds 2^N electrons.")
-    ] = None,
-    read_noise: Annotated[float, typer.Option(help="Gaussian noise, as a share of the frame's mean.")] = 0.0,
-    bit_depth: Annotated[int | None, typer.Option(help="Quantise to this many bits.")] = None,
-    seed: Annotated[int, typer.Option(help="Of the noise.")] = 0,
-) -> None:
-    """Make the snapshot that a camera would take of a cube, without noise unless asked."""
-    from snapcube import Camera, Noise, read_cube
-    from snapcube.files import check_writable, write_frame
-    from snapcube.files.stored import naming, shape_text
-
-    check_writable(output, "frame")
-    camera, noise = Camera.load(camera_file), Noise(shot_bits, read_noise, bit_depth)
-    protect([output], [cube, *camera.files])
-    scene = read_cube(cube, camera.bands)
-    with naming(cube):
-        snapshot = camera.capture(scene, noise, seed)
-    write_frame(output, snapshot)
-    typer.echo(f"{output}: {shape_text(snapshot.shape)}")
+    from snapcube.reconstruction.jobs import Job
+    from snapcube.reconstruction.journal import Journal
 
 
 def reconstruct(
@@ -61,26 +40,28 @@ def reconstruct(
     method: Method = "auto",
     weights: WeightsFile = None,
     white: Annotated[str | None, typer.Option(help="A frame of a white target: gives reflectance.")] = None,
-    extension: Annotated[str, typer.Option("--format", help="Of the cubes written to a folder.")] = "mat",
+    extension: Format = "mat",
     check: Annotated[bool, typer.Option(help="Refuse frames that plainly do not show the camera's mask.")] = True,
     device: Device = "auto",
+    force: Force = False,
 ) -> None:
     """Turn snapshots into cubes. Into a folder, a second run does only what is missing."""
     from snapcube import Camera, Reconstructor, read_frame
     from snapcube.files import check_writable, count_frames
     from snapcube.files.stored import naming, shape_text
+    from snapcube.reconstruction.jobs import find_sources, plan
+    from snapcube.reconstruction.journal import Journal
     from snapcube.reconstruction.reflectance import reflectance
-    from snapcube.reconstruction.stream import Journal, find_sources, plan
 
-    sources, to_folder = find_sources(snapshots), output.is_dir() or not output.suffix
+    sources, to_folder = find_sources(snapshots), is_folder(output)
     if not to_folder and (len(sources) > 1 or count_frames(sources[0]) > 1):
         raise SnapcubeError(
             f"{output}: there are several frames, so name a folder, and choose the format with --format"
         )
-    jobs = plan(sources, output, f".{extension.lstrip('.')}") if to_folder else []
+    jobs = plan(sources, output, suffix_of(extension)) if to_folder else []
     check_writable(jobs[0].output if jobs else output)
     camera = Camera.load(camera_file)
-    protect([output, *(job.output for job in jobs)], [*sources, white, *camera.files])
+    protect([job.output for job in jobs] or [output], [*sources, white, weights, *camera.files])
     reconstructor = Reconstructor(camera, method, weights, device, check)
 
     def cube_of(source: str, convert: "Callable[[np.ndarray], Cube]") -> "Cube":
@@ -97,12 +78,8 @@ def reconstruct(
     chosen = f"method {reconstructor.method}: {reconstructor.reason}"
     if to_folder:
         typer.echo(chosen)
-        _many(
-            jobs,
-            convert,
-            Journal(output, (camera, reconstructor.pipeline.method, reference and reference.data)),
-            output,
-        )
+        settings = camera, reconstructor.pipeline.method, reference and reference.data
+        _many(jobs, convert, Journal(output, settings), output, force)
         return
     start = time.perf_counter()
     cube = cube_of(sources[0], convert)
@@ -114,20 +91,34 @@ def reconstruct(
     typer.echo(f"{output}: {shape_text(cube.data.shape)} in {seconds:.2f} s")
 
 
-def _many(jobs: "list[Job]", convert: "Callable[[np.ndarray], Cube]", journal: "Journal", folder: Path) -> None:
+def _many(
+    jobs: "list[Job]", convert: "Callable[[np.ndarray], Cube]", journal: "Journal", folder: Path, force: bool
+) -> None:
     from snapcube.reconstruction.stream import stream
 
     rank, processes = process_share()
     mine = jobs[rank::processes]
-    missing, failures = [job for job in mine if job not in journal], 0
+    missing = [job for job in mine if not journal.done(job)]
+    blocked = {} if force else {job: files[0] for job in missing if (files := journal.foreign(job))}
+    if blocked:
+        job, file = next(iter(blocked.items()))
+        others = f", as are {len(blocked) - 1} more" if len(blocked) > 1 else ""
+        print(
+            f"error: {file}: is not known to be the untouched cube of {job}, so it is kept{others}; "
+            "choose another folder, or give --force",
+            file=sys.stderr,
+        )
+    free, written, failures = [job for job in missing if job not in blocked], 0, len(blocked)
     with progress_bar() as bar:
-        for error in bar.track(stream(missing, convert, journal), len(missing), description="Reconstructing"):
+        for error in bar.track(stream(free, convert, journal.save), len(free), description="Reconstructing"):
             if error:
                 failures += 1
                 print(f"error: {error}", file=sys.stderr)
-    typer.echo(
-        f"{folder}: {len(missing) - failures} written, {len(mine) - len(missing)} already done, {failures} failed"
-    )
+            else:
+                written += 1
+    summary = f"{folder}: {written} written, {len(mine) - len(missing)} already done, {failures} failed"
+    untried = len(missing) - written - failures
+    typer.echo(f"{summary}, {untried} not tried" if untried else summary)
     wait_for_other_processes()
     if failures:
         raise typer.Exit(1)
@@ -143,5 +134,7 @@ def export(
     from snapcube import Camera
     from snapcube.reconstruction.export import export
 
-    export(Camera.load(camera_file), output, method, weights)
+    camera = Camera.load(camera_file)
+    protect([output], [weights, *camera.files])
+    export(camera, output, method, weights)
     typer.echo(f"{output}: from `snapshot` to `cube`")

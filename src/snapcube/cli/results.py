@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from snapcube.cli.common import Protocol, output_option, protect
+from snapcube.cli.common import Protocol, output_option
+from snapcube.cli.guard import protect
 from snapcube.errors import SnapcubeError
 
 

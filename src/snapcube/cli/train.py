@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from snapcube.cli.common import CameraFile, Device, Minutes, Steps, output_option, process_share, progress_bar
+from snapcube.cli.guard import protect, training_files
 
 
 def train(
@@ -31,12 +32,15 @@ def train(
     from accelerate import PartialState
 
     from snapcube import Camera
+    from snapcube.methods.networks.weights import shipped_path
     from snapcube.training import run
     from snapcube.training.held_out import read_split
     from snapcube.training.recipe import Recipe
     from snapcube.training.trainer import Trainer
 
     camera = Camera.load(camera_file)
+    shipped = shipped_path("fast", camera.kind).parent.iterdir()
+    protect(training_files(output), [data, validation, init, recipe_name, *camera.files, *shipped])
     start = run.starting_weights(init, camera) if init else None
     recipe = (Recipe.load(recipe_name) if recipe_name else run.default_recipe(camera, start)).with_budget(
         steps, minutes
