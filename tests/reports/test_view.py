@@ -54,6 +54,30 @@ def test_the_figure_shows_the_right_numbers(truth, result):
     np.testing.assert_allclose(psnr.lines[0].get_ydata(), [20] + 8 * [40], atol=1e-3)
 
 
+def test_the_figure_tells_many_alike_cubes_apart(truth, result):
+    names = [f"experiment_run{i}_scene01_reconstruction.mat" for i in range(11)]
+    figure = paper_figure(compare(dict.fromkeys(names, result), truth), [0])
+    runs = [f"run{i}" for i in range(11)]
+    assert [axes.get_ylabel() for axes in figure.axes[:46:2]] == ["truth", *runs, *(f"error of\n{run}" for run in runs)]
+    spectra, psnr = ([(line.get_color(), line.get_marker()) for line in axes.lines] for axes in figure.axes[-2:])
+    assert len(set(spectra)) == 12
+    assert psnr == spectra[1:]
+    assert [text.get_text().split(",")[0] for text in figure.axes[-1].get_legend().texts] == runs
+
+
+def test_each_band_of_the_figure_has_a_scale_that_holds_it(truth):
+    truth.data[..., 8] *= 100
+    figure = paper_figure(compare({"scene": truth}), [0, 8])
+    for axes, band in zip(figure.axes[1:3], (0, 8), strict=True):
+        low, high = axes.images[0].get_clim()
+        assert low == 0 < truth.data[..., band].max() <= high < 2 * truth.data[..., band].max()
+        assert [text.get_text() for text in axes.child_axes[0].get_xticklabels()] == ["0", f"{high:.3g}"]
+
+
+def test_a_cube_called_truth_is_not_mistaken_for_the_truth(truth, result):
+    assert compare({"truth": result}, truth).labels == ["truth (reference)", "truth"]
+
+
 def test_regions_are_chosen_by_the_shape_of_their_spectra():
     data = np.ones((48, 48, 3))
     data[4:14, 4:14], data[4:14, 30:40], data[30:40, 30:40] = (1, 0, 0), (0.8, 0, 0), (0, 0, 0.5)

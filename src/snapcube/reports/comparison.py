@@ -11,6 +11,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.files.stored import finite_float32, naming, shape_text
 from snapcube.metrics import Scores, evaluate
 from snapcube.reports.colour import band_positions, highlight
+from snapcube.reports.labels import short_labels
 
 ERROR_COLOURS = "magma"
 _SAME_WAVELENGTH = 0.5  # nm: files round wavelengths differently
@@ -46,6 +47,10 @@ class Comparison:
         return self.cubes[0]
 
     @property
+    def labels(self) -> list[str]:
+        return short_labels(self.names)
+
+    @property
     def axis_label(self) -> str:
         return "band" if self.reference.wavelengths is None else "wavelength (nm)"
 
@@ -71,14 +76,14 @@ class Comparison:
                 f"must be at least one pixel, inside the cube's {rows} x {columns}"
             )
 
-    def value_limit(self) -> float:
-        """The top of the scale for pictures of one band."""
-        return highlight(_sample(self.reference))
+    def value_limits(self) -> np.ndarray:
+        """The top of each band's brightness scale, which all cubes share."""
+        return _limits([_sample(cube) for cube in self.cubes])
 
-    def error_limit(self) -> float:
-        """The top of the scale that all error maps share."""
-        reference = _sample(self.reference)
-        return highlight(np.abs([_sample(cube) - reference for cube in self.cubes[1:]]))
+    def error_limits(self) -> np.ndarray:
+        """The top of the scale for each band's absolute errors, and last for their mean over bands."""
+        errors = [np.abs(_sample(cube) - _sample(self.reference)) for cube in self.cubes[1:]]
+        return _limits([np.dstack([error, error.mean(axis=2)]) for error in errors])
 
 
 def compare(
@@ -91,7 +96,7 @@ def compare(
     wavelengths = next((cube.wavelengths for cube in cubes.values() if cube.wavelengths is not None), None)
     if truth is not None:
         with naming("truth"):
-            named.insert(0, ("truth", truth.resample(wavelengths)))
+            named.insert(0, ("truth (reference)" if "truth" in cubes else "truth", truth.resample(wavelengths)))
         wavelengths = named[0][1].wavelengths
     aligned = []
     for name, cube in named:
@@ -128,6 +133,16 @@ def _score(cubes: list[Cube], protocol: str, peak: float | None) -> tuple[list[S
         return [evaluate(cube, reference, protocol, peak) for cube in others], f"{protocol} protocol, peak {peak:g}"
     except SnapcubeError as error:  # a cube that cannot be scored is still worth seeing
         return [], f"No scores: {error}."
+
+
+def _limits(arrays: list[np.ndarray]) -> np.ndarray:
+    """For each band, a level that only highlights pass in any array. An evenly bright band stays at half of it."""
+
+    def limit(planes: tuple[np.ndarray, ...]) -> float:
+        lit = [plane for plane in planes if plane.max() > 0]
+        return max((max(highlight(plane), 2 * float(np.median(plane))) for plane in lit), default=1.0)
+
+    return np.array([limit(planes) for planes in zip(*(np.moveaxis(array, 2, 0) for array in arrays), strict=True)])
 
 
 def _sample(cube: Cube) -> np.ndarray:

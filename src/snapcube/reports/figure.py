@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.image import AxesImage
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 
 from snapcube.cube import Cube
 from snapcube.files import atomic_path
@@ -38,6 +42,11 @@ _DARK: dict = {
 _REGION_COLOURS = ("#ffc857", "#5cc8ff", "#ff7b9c")
 _GRID = 12  # regions are chosen among this many cells a side
 _SHOWN_BANDS = 4
+_SHADES = 4096  # of a tinted band: enough that the darkest steps do not show
+_LINE_COLOURS = 10  # in Matplotlib's cycle
+_MARKERS = ".^sxDv+"
+_LETTERS_PER_INCH = 13
+_LEGEND_LINE = 0.18  # inches
 
 
 @style.context(["default", _PAPER])
@@ -48,7 +57,8 @@ def paper_figure(comparison: Comparison, bands: Sequence[int] = (), region: Regi
     region = region or distinct_regions(reference, 1)[0]
     rows, columns = 2 * len(comparison.cubes) - 1, 1 + len(bands)
     width = max(7.0, 1.7 * columns)
-    heights = (rows * min(width / columns, 2.4) * _aspect(reference) + 0.3, 2.4)
+    row_height = min(width / columns, 2.4) * _aspect(reference)
+    heights = (rows * row_height + 0.6, 2.3 + _LEGEND_LINE * len(comparison.cubes))
     figure = Figure((width + 0.9, sum(heights)), layout="constrained")
     above, below = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
 
@@ -56,6 +66,9 @@ def paper_figure(comparison: Comparison, bands: Sequence[int] = (), region: Regi
     _draw_bands(grid[: len(comparison.cubes)], comparison, bands, region)
     if len(comparison.cubes) > 1:
         _draw_errors(above, grid[len(comparison.cubes) :], comparison, bands)
+    labels = [textwrap.fill(label, int(row_height * _LETTERS_PER_INCH)) for label in comparison.labels]
+    for row, label in zip(grid, labels + [f"error of\n{label}" for label in labels[1:]], strict=True):
+        row[0].set_ylabel(label)
     charts = below.subplots(1, min(len(comparison.cubes), 2), squeeze=False)[0]
     _plot_spectra(charts[0], comparison, region)
     if len(comparison.cubes) > 1:
@@ -84,10 +97,10 @@ def overview(truth: Cube, snapshot: np.ndarray, result: Cube, output: str | Path
     below = grid[1].subgridspec(1, 2, width_ratios=(9, 10))
     cells = below[0].subgridspec(2, 4)
     bands = np.unique(np.linspace(0, result.bands - 1, 8).round().astype(int))
-    limit = comparison.value_limit()
+    limit = comparison.value_limits()[bands].max()
     for cell, band in enumerate(bands):
         axes = figure.add_subplot(cells[cell])
-        _show(axes, _tinted(result, band, limit))
+        _show(axes, result.data[..., band], colours=_shades(result, band), limit=limit)
         axes.set_title(comparison.band_label(band), size=8, pad=3, color=_DARK["axes.labelcolor"])
     chart = figure.add_subplot(below[1])
     for region, colour in zip(distinct_regions(truth, len(_REGION_COLOURS)), _REGION_COLOURS, strict=False):
@@ -129,24 +142,30 @@ def _distances_from_multiples(spectra: np.ndarray, spectrum: np.ndarray) -> np.n
 
 
 def _draw_bands(grid: np.ndarray, comparison: Comparison, bands: Sequence[int], region: Region) -> None:
-    white, limit = white_level(comparison.reference), comparison.value_limit()
-    for row, name, cube in zip(grid, comparison.names, comparison.cubes, strict=True):
-        _show(row[0], to_srgb(cube, white))
-        _outline(row[0], region, "white")
-        row[0].set_ylabel(_shortened(name))
-        for axes, band in zip(row[1:], bands, strict=True):
-            _show(axes, _tinted(cube, band, limit))
+    white, limits = white_level(comparison.reference), comparison.value_limits()
+    for axes, cube in zip(grid[:, 0], comparison.cubes, strict=True):
+        _show(axes, to_srgb(cube, white))
+        _outline(axes, region, "white")
+    for column, band in zip(grid.T[1:], bands, strict=True):
+        shades = _shades(comparison.reference, band)
+        for axes, cube in zip(column, comparison.cubes, strict=True):
+            image = _show(axes, cube.data[..., band], colours=shades, limit=limits[band])
+        scale = axes.figure.colorbar(image, cax=axes.inset_axes((0, -0.09, 1, 0.05)), orientation="horizontal")
+        scale.set_ticks([0, limits[band]], labels=["0", f"{limits[band]:.3g}"], size=8)
+        scale.ax.tick_params(length=0)
+        scale.outline.set_visible(False)
+        for label, side in zip(scale.ax.get_xticklabels(), ("left", "right"), strict=True):
+            label.set_horizontalalignment(side)
     for axes, title in zip(grid[0], ["all bands", *map(comparison.band_label, bands)], strict=True):
         axes.set_title(title)
 
 
 def _draw_errors(figure: SubFigure, grid: np.ndarray, comparison: Comparison, bands: Sequence[int]) -> None:
-    limit = comparison.error_limit()
-    for row, name, cube in zip(grid, comparison.names[1:], comparison.cubes[1:], strict=True):
+    limit = comparison.error_limits()[[*bands, -1]].max()
+    for row, cube in zip(grid, comparison.cubes[1:], strict=True):
         error = np.abs(cube.data - comparison.reference.data)
         for axes, values in zip(row, [error.mean(axis=2), *(error[..., band] for band in bands)], strict=True):
             image = _show(axes, values, colours=ERROR_COLOURS, limit=limit)
-        row[0].set_ylabel(f"error of\n{_shortened(name)}")
     figure.colorbar(image, ax=grid, label="absolute error", pad=0.01, aspect=14 * len(grid), extend="max")
 
 
@@ -154,13 +173,13 @@ def _plot_spectra(axes: Axes, comparison: Comparison, region: Region) -> None:
     positions = band_positions(comparison.reference)
     reference, *others = (region.mean_spectrum(cube) for cube in comparison.cubes)
     lines = axes.plot(positions, reference, ".-", color="black", lw=1.2, ms=3)
-    labels = [_shortened(comparison.names[0])]
-    for name, spectrum in zip(comparison.names[1:], others, strict=True):
-        lines += axes.plot(positions, spectrum, ".-", lw=1.2, ms=3)
+    labels = comparison.labels
+    for index, spectrum in enumerate(others):
+        lines.append(_plot_cube(axes, positions, spectrum, index))
         varies = np.ptp(spectrum) > 0 and np.ptp(reference) > 0
         correlation = f"{np.corrcoef(spectrum, reference)[0, 1]:.4f}" if varies else "undefined"
-        labels.append(f"{_shortened(name)}, correlation {correlation}")
-    axes.legend(lines, labels, fontsize=8)
+        labels[index + 1] += f", correlation {correlation}"
+    _legend(axes, lines, labels)
     title = f"Mean of {region.height} x {region.width} pixels at row {region.top}, column {region.left}"
     axes.set(title=title, xlabel=comparison.axis_label, ylabel="value")
 
@@ -170,15 +189,27 @@ def _plot_psnr(axes: Axes, comparison: Comparison) -> None:
         axes.set_axis_off()
         axes.text(0, 0.5, textwrap.fill(comparison.scoring, 45), va="center")
         return
-    per_band = np.transpose([scores.psnr_per_band for scores in comparison.scores])
-    lines = axes.plot(band_positions(comparison.reference), per_band, ".-", lw=1.2, ms=3)
-    scored = zip(comparison.names[1:], comparison.scores, strict=True)
-    axes.legend(lines, [f"{_shortened(name)}, {_score_text(scores)}" for name, scores in scored], fontsize=8)
+    positions = band_positions(comparison.reference)
+    lines = [_plot_cube(axes, positions, scores.psnr_per_band, index) for index, scores in enumerate(comparison.scores)]
+    scored = zip(comparison.labels[1:], comparison.scores, strict=True)
+    _legend(axes, lines, [f"{label}, {_score_text(scores)}" for label, scores in scored])
     axes.set(title=f"PSNR per band ({comparison.scoring})", xlabel=comparison.axis_label, ylabel="dB")
 
 
+def _plot_cube(axes: Axes, positions: np.ndarray, values: ArrayLike, index: int) -> Line2D:
+    """A cube has one colour and marker in both charts. The marker changes when the colours run out."""
+    marker = _MARKERS[index // _LINE_COLOURS % len(_MARKERS)]
+    return axes.plot(positions, values, color=f"C{index % _LINE_COLOURS}", marker=marker, lw=1.2, ms=3.5)[0]
+
+
+def _legend(axes: Axes, lines: list[Line2D], labels: list[str]) -> None:
+    """Below the chart, where it hides no line."""
+    below = axes.transAxes + ScaledTranslation(0, -0.42, axes.figure.dpi_scale_trans)
+    axes.legend(lines, labels, fontsize=8, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderpad=0)
+
+
 def _show(
-    axes: Axes, picture: np.ndarray, title: str = "", colours: str | None = None, limit: float | None = None
+    axes: Axes, picture: np.ndarray, title: str = "", colours: str | Colormap | None = None, limit: float | None = None
 ) -> AxesImage:
     axes.set(title=title, xticks=[], yticks=[], frame_on=False)
     return axes.imshow(picture, cmap=colours, vmin=0, vmax=limit)
@@ -190,9 +221,10 @@ def _outline(axes: Axes, region: Region, colour: str) -> None:
         axes.add_patch(Rectangle(corner, region.width, region.height, fill=False, edgecolor=edge, lw=width))
 
 
-def _tinted(cube: Cube, band: int, limit: float) -> np.ndarray:
-    brightness = to_srgb(Cube(cube.data[..., [band]]), limit)
-    return (brightness * (band_tints(cube)[band] / 255)).astype(np.uint8)
+def _shades(cube: Cube, band: int) -> Colormap:
+    """From black to the band's tint, in even steps of light."""
+    greys = to_srgb(Cube(np.linspace(0, 1, _SHADES).reshape(1, -1, 1)), 1)[0]
+    return ListedColormap(greys / 255 * band_tints(cube)[band] / 255)
 
 
 def _aspect(cube: Cube) -> float:
@@ -202,7 +234,3 @@ def _aspect(cube: Cube) -> float:
 
 def _score_text(scores: Scores) -> str:
     return f"{scores.psnr:.2f} dB, SSIM {scores.ssim:.3f}"
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= 22 else f"{name[:9]}…{name[-12:]}"

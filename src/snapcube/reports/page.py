@@ -14,7 +14,8 @@ from snapcube.reports import colour
 from snapcube.reports.comparison import ERROR_COLOURS, Comparison, Region
 from snapcube.reports.packing import Packed, pack_all
 
-_SCRIPTS = ("cubes.js", "pictures.js", "panels.js", "chart.js", "viewer.js")  # joined into one module
+# Joined into one module, in this order
+_SCRIPTS = ("cubes", "pictures", "elements", "chart", "panels", "pointers", "keys", "selections", "viewer")
 
 
 def write_page(comparison: Comparison, output: Path, band: int | None = None, region: Region | None = None) -> None:
@@ -23,7 +24,7 @@ def write_page(comparison: Comparison, output: Path, band: int | None = None, re
     scene = {**_describe(comparison, packed), "stride": stride, "band": band, "region": region}
     page = Template(_asset("viewer.html")).substitute(
         style=_asset("viewer.css"),
-        script="\n".join(map(_asset, _SCRIPTS)),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
         scene=json.dumps(scene, default=lambda array: array.tolist()).replace("<", r"\u003c"),  # names stay text
         levels=" ".join(base64.b64encode(cube.levels).decode() for cube in packed),
     )
@@ -38,8 +39,8 @@ def _describe(comparison: Comparison, packed: list[Packed]) -> dict[str, object]
     return {
         "shape": reference.data.shape,
         "cubes": [
-            {"name": name, "offsets": cube.offsets, "steps": cube.steps}
-            for name, cube in zip(comparison.names, packed, strict=True)
+            {"name": name, "label": label, "offsets": cube.offsets, "steps": cube.steps}
+            for name, label, cube in zip(comparison.names, comparison.labels, packed, strict=True)
         ],
         "axisLabel": comparison.axis_label,
         "positions": colour.band_positions(reference),
@@ -48,8 +49,8 @@ def _describe(comparison: Comparison, packed: list[Packed]) -> dict[str, object]
         "trueColour": colour.is_true_colour(reference),
         "rgbWeights": colour.rgb_weights(reference),
         "white": colour.white_level(reference),
-        "valueLimit": comparison.value_limit(),
-        "errorLimit": comparison.error_limit(),
+        "valueLimits": comparison.value_limits(),
+        "errorLimits": comparison.error_limits(),
         "errorColours": colormaps[ERROR_COLOURS](np.arange(256), bytes=True)[:, :3],
         "scores": [asdict(scores) for scores in comparison.scores],
         "scoring": comparison.scoring,

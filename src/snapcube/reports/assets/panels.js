@@ -1,6 +1,5 @@
-// Canvases that share one zoom and position, and turn the pointer into regions.
+// Canvases that share one zoom and position.
 
-const CLICK_SLACK = 4; // screen pixels that a click may move
 const MAX_ZOOM = Math.max(rows, columns, 16) / 4;
 
 /** The point at the centre of every panel, and the magnification from the size that fits. */
@@ -18,20 +17,43 @@ function zoomBy(factor, anchor = viewport) {
   moveViewport(towards("row"), towards("column"), zoom);
 }
 
+function panBy(down, right) {
+  moveViewport(viewport.row + down, viewport.column + right, viewport.zoom);
+}
+
+/** The pixels that the rectangle between two points touches, or null if it lies beside the picture. */
+function regionWithin(a, b) {
+  const pixel = (edge) => ({ row: Math.floor(edge(a.row, b.row)), column: Math.floor(edge(a.column, b.column)) });
+  const [first, last] = [pixel(Math.min), pixel(Math.max)];
+  if (last.row < 0 || last.column < 0 || first.row >= rows || first.column >= columns) return null;
+  return regionBetween(nearestPixel(first), nearestPixel(last));
+}
+
+function nearestPixel({ row, column }) {
+  return { row: clamp(Math.floor(row), 0, rows - 1), column: clamp(Math.floor(column), 0, columns - 1) };
+}
+
 class Panel {
-  /** `render(band, gain)` gives the picture. `app` has `isPanning()`, `point(region)`, `select(region)` and `moved()`. */
-  constructor(canvas, render, app) {
-    Object.assign(this, { canvas, render, app, drag: null });
-    canvas.onpointerdown = (event) => this.press(event);
-    canvas.onpointermove = (event) => this.move(event);
-    canvas.onpointerup = (event) => this.release(event);
-    canvas.onpointercancel = () => (this.drag = null);
-    canvas.onpointerleave = () => app.point(null);
-    canvas.onwheel = (event) => {
-      event.preventDefault();
-      zoomBy(2 ** (-event.deltaY / 300), this.pointAt(event));
-      app.moved();
-    };
+  /** `render(band, limit)` gives the picture, `limitOf(band)` the top of its scale, and `shades` the scale's colours. */
+  constructor(caption, { render, limitOf, shades, isError = false }) {
+    Object.assign(this, { render, limitOf, isError });
+    this.canvas = Object.assign(element("canvas", ""), { tabIndex: 0, role: "application", ariaLabel: caption.textContent });
+    this.canvas.setAttribute("aria-describedby", "keys");
+    this.limit = element("span", "limit");
+    this.bar = element("i", "");
+    this.bar.style.background = gradient(shades);
+    this.scaleRow = element("div", "scale muted");
+    this.figure = element("figure", "", element("figcaption", "", caption), this.canvas, this.scaleRow);
+  }
+
+  /** Render a band, or all of them, and state the scale. */
+  show(band, gain) {
+    const limit = this.limitOf(band) / gain;
+    this.picture = this.render(band, limit);
+    this.limit.textContent = shortNumber(limit, 3);
+    const inColour = band === null && !this.isError;
+    const quantity = element("span", "quantity", `${band === null ? "mean" : scene.bandLabels[band]}:`);
+    this.scaleRow.replaceChildren(...(inColour ? ["white at"] : [quantity, "0", this.bar]), this.limit);
   }
 
   /** Screen pixels per cube pixel. */
@@ -39,50 +61,13 @@ class Panel {
     return viewport.zoom * Math.min(this.canvas.clientHeight / rows, this.canvas.clientWidth / columns);
   }
 
-  pointAt({ clientX, clientY }) {
+  /** The point of the cube under a point of the screen, or under the nearest edge of the canvas. */
+  pointAt({ x, y }) {
     const box = this.canvas.getBoundingClientRect();
     return {
-      row: viewport.row + (clientY - box.top - box.height / 2) / this.scale,
-      column: viewport.column + (clientX - box.left - box.width / 2) / this.scale,
+      row: viewport.row + (clamp(y - box.top, 0, box.height) - box.height / 2) / this.scale,
+      column: viewport.column + (clamp(x - box.left, 0, box.width) - box.width / 2) / this.scale,
     };
-  }
-
-  /** The rectangle dragged so far, or else the pixel under the pointer, or null beside the picture. */
-  regionAt(event) {
-    const pixel = ({ row, column }) => ({
-      row: clamp(Math.floor(row), 0, rows - 1),
-      column: clamp(Math.floor(column), 0, columns - 1),
-    });
-    const here = this.pointAt(event);
-    if (this.drag?.moved) return regionBetween(pixel(this.drag.start), pixel(here));
-    const inside = here.row >= 0 && here.row < rows && here.column >= 0 && here.column < columns;
-    return inside ? regionBetween(pixel(here), pixel(here)) : null;
-  }
-
-  press(event) {
-    if (event.button > 1) return;
-    this.canvas.setPointerCapture(event.pointerId);
-    const pans = this.app.isPanning() || event.shiftKey || event.button === 1;
-    this.drag = { start: this.pointAt(event), x: event.clientX, y: event.clientY, pans, moved: false };
-  }
-
-  move(event) {
-    const { drag } = this;
-    if (drag) drag.moved ||= Math.hypot(event.clientX - drag.x, event.clientY - drag.y) > CLICK_SLACK;
-    if (drag?.pans) {
-      const here = this.pointAt(event);
-      const dragged = (axis) => viewport[axis] + drag.start[axis] - here[axis];
-      moveViewport(dragged("row"), dragged("column"), viewport.zoom);
-      this.app.moved();
-    } else {
-      this.app.point(this.regionAt(event));
-    }
-  }
-
-  release(event) {
-    const region = this.drag && !(this.drag.pans && this.drag.moved) && this.regionAt(event);
-    this.drag = null;
-    if (region) this.app.select(region);
   }
 
   /** Draw the picture under `marks`, each a region with a colour and perhaps a number. */
@@ -96,18 +81,21 @@ class Panel {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.imageSmoothingEnabled = scale < 3;
     context.drawImage(this.picture, x(0), y(0), columns * scale, rows * scale);
-    for (const { region, colour, number = "" } of marks) {
+    for (const { region, colour, number = "", faint } of marks) {
       const [width, height] = [region.width, region.height].map((size) => Math.max(size * scale, 8));
       const left = x(region.left + region.width / 2) - width / 2;
       const top = y(region.top + region.height / 2) - height / 2;
+      context.globalAlpha = faint ? 2 * FAINT : 1;
       drawMark(context, [left, top, width, height], colour, number);
     }
   }
 }
 
 function drawMark(context, [left, top, width, height], colour, number) {
-  const label = [number, left + width + 4, top + 8];
   Object.assign(context, { font: "bold 12px system-ui", lineJoin: "round", strokeStyle: "#000b", lineWidth: 4 });
+  const [room, needed] = [context.canvas.clientWidth, context.measureText(number).width + 4];
+  const flips = left < room && left + width + needed > room; // keep the number in sight at the right edge
+  const label = [number, flips ? left - needed : left + width + 4, top + 9];
   context.strokeRect(left, top, width, height);
   context.strokeText(...label);
   Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.6 });

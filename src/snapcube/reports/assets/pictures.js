@@ -1,4 +1,4 @@
-// Cubes as pictures. A band of null stands for all bands, and gain brightens.
+// Cubes as pictures. A band of null stands for all bands, and `limit` is the value at the top of the scale.
 
 const SRGB_STEPS = 8191;
 const SRGB = Uint8ClampedArray.from({ length: SRGB_STEPS + 1 }, (_, step) => {
@@ -9,20 +9,30 @@ const SRGB = Uint8ClampedArray.from({ length: SRGB_STEPS + 1 }, (_, step) => {
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const encodeSrgb = (linear) => SRGB[Math.round(clamp(linear, 0, 1) * SRGB_STEPS)];
 
-function cubePicture(cube, band, gain) {
+const GREYS = Array.from({ length: 65 }, (_, step) => Array(3).fill(encodeSrgb(step / 64)));
+
+const valueLimit = (band) => (band === null ? scene.white : scene.valueLimits[band]);
+
+/** Never so low that the page's own rounding of the values would fill the scale. */
+function errorLimit(band) {
+  const steps = scene.cubes.flatMap(({ steps }) => (band === null ? steps : [steps[band]]));
+  return steps.reduce((limit, step) => Math.max(limit, 2 * step), scene.errorLimits.at(band ?? -1));
+}
+
+function cubePicture(cube, band, limit) {
   if (band === null) {
     cube.rgb ??= [0, 1, 2].map((channel) =>
       scene.rgbWeights.reduce((sums, rgb, i) => accumulate(sums, cube, i, rgb[channel]), new Float32Array(pixels)),
     );
-    return paint((i, channel) => encodeSrgb((cube.rgb[channel][i] * gain) / scene.white));
+    return paint((i, channel) => encodeSrgb(cube.rgb[channel][i] / limit));
   }
-  const values = accumulate(new Float32Array(pixels), cube, band, gain / scene.valueLimit);
+  const values = accumulate(new Float32Array(pixels), cube, band, 1 / limit);
   return paint((i) => encodeSrgb(values[i]));
 }
 
-function errorPicture(cube, reference, band, gain) {
+function errorPicture(cube, reference, band, limit) {
   const errors = band === null ? (cube.meanError ??= meanError(cube, reference)) : bandError(cube, reference, band);
-  const scale = (255 * gain) / scene.errorLimit;
+  const scale = 255 / limit;
   return paint((i, channel) => scene.errorColours[Math.min(Math.round(errors[i] * scale), 255)][channel]);
 }
 

@@ -1,83 +1,11 @@
-import csv
-import shutil
-
 import numpy as np
 import pytest
 from matplotlib import colormaps
-from playwright.sync_api import sync_playwright
 
 from snapcube.cube import Cube
 from snapcube.metrics import evaluate
 from snapcube.reports import packing
 from snapcube.reports.colour import to_srgb
-from snapcube.reports.view import view
-
-READ_PIXEL = """(canvas, [x, y]) => {
-    const box = canvas.getBoundingClientRect();
-    return [...canvas.getContext("2d").getImageData(x - box.x, y - box.y, 1, 1).data.slice(0, 3)];
-}"""
-
-
-class Viewer:
-    """A user of the page, who aims at pixels as they lie when the picture fits its panel."""
-
-    def __init__(self, page, shape):
-        self.page, self.shape = page, shape
-
-    def position(self, row, column, panel=0):
-        box = self.page.locator("canvas").nth(panel).bounding_box()
-        rows, columns, _ = self.shape
-        scale = min(box["height"] / rows, box["width"] / columns)
-        x = box["x"] + box["width"] / 2 + (column + 0.5 - columns / 2) * scale
-        return x, box["y"] + box["height"] / 2 + (row + 0.5 - rows / 2) * scale
-
-    def click(self, *pixel):
-        self.page.mouse.click(*self.position(*pixel))
-
-    def drag(self, start, end):
-        self.page.mouse.move(*self.position(*start))
-        self.page.mouse.down()
-        self.page.mouse.move(*self.position(*end), steps=2)
-        self.page.mouse.up()
-
-    def colour(self, row, column, panel=0):
-        return self.page.locator("canvas").nth(panel).evaluate(READ_PIXEL, self.position(row, column, panel))
-
-    def texts(self, selector):
-        return self.page.locator(selector).all_text_contents()
-
-    def download(self):
-        """The CSV's headings, and its columns."""
-        with self.page.expect_download() as download:
-            self.page.click("#download")
-        headings, *lines = csv.reader(download.value.path().read_text(encoding="utf-8").splitlines())
-        return headings, np.array(lines, float).T
-
-
-@pytest.fixture(scope="module")
-def browser_page():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-        yield browser.new_page(viewport={"width": 1300, "height": 800}, offline=True)
-        browser.close()
-
-
-@pytest.fixture
-def show(browser_page, tmp_path):
-    """Open a page. A script error or a refused request fails the test."""
-
-    def open_page(cubes, truth=None, **options):
-        view(cubes, tmp_path / "page.html", truth, **options)
-        browser_page.goto((tmp_path / "page.html").as_uri())
-        browser_page.wait_for_selector("body[aria-busy=false]")
-        return Viewer(browser_page, next(iter(cubes.values())).data.shape)
-
-    yield open_page
-    assert not browser_page.page_errors()
-    assert not [message.text for message in browser_page.console_messages() if message.type == "error"]
 
 
 def test_points_and_regions_give_spectra_in_the_cubes_units(show, truth):
@@ -90,12 +18,12 @@ def test_points_and_regions_give_spectra_in_the_cubes_units(show, truth):
     np.testing.assert_array_equal(wavelengths, truth.wavelengths)
     np.testing.assert_allclose(point, counts.data[3, 30], atol=2800 / 65535 / 2)
     np.testing.assert_allclose(region, counts.data[11:21, 2:10].mean(axis=(0, 1)), atol=0.01)
-    assert float(viewer.texts(".value")[0]) == pytest.approx(counts.data[3, 30, 4], rel=1e-3)
+    assert float(viewer.texts(".value")[0]) == pytest.approx(counts.data[3, 30].mean(), rel=1e-3)
     assert viewer.page.locator("#spectra .series").count() == 2
     assert not viewer.page.is_visible("#reduced")
 
     viewer.page.get_by_label("Remove 1").click()
-    assert viewer.texts("#selections .name") == ["rows 11-20, columns 2-9"]
+    assert viewer.selections() == ["rows 11-20, columns 2-9"]
     viewer.page.click("#clear")
     assert viewer.page.is_disabled("#download")
 
@@ -108,9 +36,11 @@ def test_pictures_show_true_colour_and_the_chosen_band(show, truth):
     viewer.page.fill("#band", "8")
     assert viewer.texts("#band-label") == ["650 nm"]
     assert viewer.colour(5, 7) == [0, 0, 0]
-    assert viewer.colour(5, 8)[0] == 255
-    viewer.page.fill("#exposure", "-1")
-    assert viewer.colour(5, 8)[0] == 188  # half the light, in sRGB
+    for stops in ("0", "-1"):
+        viewer.page.fill("#exposure", stops)
+        white = float(viewer.texts(".limit")[0])
+        assert white == pytest.approx(0.9 / 2 ** int(stops), rel=0.05)
+        assert viewer.colour(5, 8)[0] == pytest.approx(255 * (1.055 * (0.8 / white) ** (1 / 2.4) - 0.055), abs=1)
 
 
 def test_zoom_and_pan_move_every_panel(show, truth, result):
@@ -126,7 +56,7 @@ def test_zoom_and_pan_move_every_panel(show, truth, result):
     viewer.page.wait_for_function("() => new Promise(requestAnimationFrame)")
     viewer.click(10, 12, 1)
     expected = ["row 7, column 10", "row 5, column 7", "row 2, column 4", "row 4, column 6"]
-    assert viewer.texts("#selections .name") == expected
+    assert viewer.selections() == expected
 
 
 def test_the_truth_adds_errors_and_scores(show, truth, result):
@@ -134,10 +64,13 @@ def test_the_truth_adds_errors_and_scores(show, truth, result):
     scores = evaluate(result, truth)
     assert viewer.texts("figcaption .name") == ["truth", "result", "Error of result"]
     assert viewer.texts("#scores td") == ["result", "37.78 dB", f"{scores.ssim:.4f}", f"{scores.sam:.2f}°"]
-    assert viewer.texts(".limit") == ["0.1"]
-    assert viewer.colour(5, 7, 2) == list(colormaps["magma"](0.2, bytes=True)[:3])  # the mean over bands is 0.02
+    viewer.page.fill("#exposure", "-1")
+    quarter = colormaps["magma"](0.25, bytes=True)[:3]
+    assert viewer.texts("figure:last-child .scale span") == ["mean:", "0.08"]  # the mean over bands is 0.02
+    np.testing.assert_allclose(viewer.colour(5, 7, 2), quarter, atol=2)
     viewer.page.fill("#band", "0")
-    assert viewer.colour(5, 7, 2) == list(colormaps["magma"](1.0, bytes=True)[:3])
+    assert viewer.texts("figure:last-child .scale span") == ["450 nm:", "0.4"]
+    np.testing.assert_allclose(viewer.colour(5, 7, 2), quarter, atol=2)
     dot = viewer.page.locator("#psnr circle")
     height_of = {tick: float(viewer.page.get_attribute(f"#psnr text:text-is('{tick}')", "y")) for tick in (25, 35)}
     decibel = (height_of[25] - height_of[35]) / 10
