@@ -68,16 +68,16 @@ class Cube:
 
 def read_cube(path: str | Path, bands: int | None = None) -> Cube:
     """Read a file, `file.mat:key`, or a folder of band images. `bands` settles an ambiguous axis order."""
-    data, wavelengths = cubes.read_one(path, bands)
+    spectra = cubes.read_one(path, bands)
     with naming(path):
-        return Cube(data, wavelengths)
+        return Cube(spectra.data, spectra.wavelengths)
 
 
 def read_cubes(path: str | Path, bands: int | None = None) -> Iterator[tuple[str, Cube]]:
     """Each cube of a folder tree, a stack or a single file, with its name: one at a time, in natural order."""
-    for name, (data, wavelengths) in cubes.read_all(path, bands):
+    for name, spectra in cubes.read_all(path, bands):
         with naming(name):
-            cube = Cube(data, wavelengths)
+            cube = Cube(spectra.data, spectra.wavelengths)
         yield name, cube
 
 

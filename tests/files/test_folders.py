@@ -42,7 +42,7 @@ def test_the_toolbox_folders(tmp_path):
     savemat(tmp_path / "Truth" / "scene10.mat", {"img": np.full((4, 6, 3), 0.2)})
     savemat(tmp_path / "Truth" / "scene2.mat", {"img_expand": np.full((4, 6, 3), 13107.0)})
     found = [(name, cube.data.max()) for name, cube in read_cubes(tmp_path)]
-    assert found == [("Truth/scene2", pytest.approx(0.2)), ("Truth/scene10", pytest.approx(0.2))]
+    assert found == [("Truth/scene2", 13107), ("Truth/scene10", pytest.approx(0.2))]
 
 
 @pytest.mark.parametrize("suffix", [".tif", ".exr", ".hdr"])
@@ -89,3 +89,20 @@ def test_a_folder_without_cubes(tmp_path):
         list(read_cubes(tmp_path))
     with pytest.raises(SnapcubeError, match="without numbered band images"):
         read_cube(tmp_path)
+
+
+def test_colour_previews_in_every_place(tmp_path):
+    colour = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    savemat(tmp_path / "a.mat", {"rad": np.ones((4, 6, 5)), "rgb": colour, "mask": np.ones((4, 6, 5))})
+    np.save(tmp_path / "a_RGB.npy", colour)
+    write_bands(tmp_path / "b", ["band1.png", "band2.png"])
+    (tmp_path / "previews").mkdir()
+    for name in ("previews/1.png", "previews/2.png", "b/view1.png", "b/view2.png"):
+        Image.fromarray(colour).save(tmp_path / name)
+    assert [(name, cube.bands) for name, cube in read_cubes(tmp_path)] == [("a", 5), ("b", 2)]
+
+
+def test_a_table_of_band_numbers_and_wavelengths(tmp_path):
+    write_bands(tmp_path, ["1.png", "2.png"])
+    (tmp_path / "wavelengths.csv").write_text("Band,Wavelength (µm)\n1,0.45\n2,0.55\n", "utf-8")
+    assert read_cube(tmp_path).wavelengths.tolist() == [450, 550]

@@ -15,7 +15,7 @@ from snapcube.cube import Cube, read_cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import hdf5, matlab
 
-SUFFIXES = [".npy", ".npz", ".mat", ".h5", ".hdr", ".tif", ".exr"]
+SUFFIXES = [".npy", ".npz", ".mat", ".h5", ".hdr", ".tif", ".ome.tif", ".exr"]
 CUBE = Cube(np.random.default_rng(0).random((5, 6, 7)).transpose(1, 2, 0), [400, 453.5, 500, 600, 1000.25])
 
 
@@ -33,7 +33,9 @@ def test_cubes_round_trip_exactly(tmp_path_factory, suffix, shape, scale, labell
     np.testing.assert_array_equal(back.wavelengths, None if suffix == ".npy" else cube.wavelengths)
 
 
-@pytest.mark.parametrize(("scale", "band_suffix", "tolerance"), [(1, ".png", 0.51 / 65535), (4095, ".tif", 0)])
+@pytest.mark.parametrize(
+    ("scale", "band_suffix", "tolerance"), [(1, ".png", 0.51 / 65535), (4095, ".tif", 0), (1e-6, ".tif", 0)]
+)
 def test_band_folders_round_trip_without_clipping(tmp_path, scale, band_suffix, tolerance):
     Cube(CUBE.data * scale, CUBE.wavelengths).save(tmp_path / "bands")
     back = read_cube(tmp_path / "bands")

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from snapcube.camera import Camera
-from snapcube.cube import Cube, read_cubes
+from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import FRAME_SUFFIXES, read_frame, read_mask
 from snapcube.files.stored import naming
 from snapcube.physics.noise import Noise
-from snapcube.training.held_out import as_seen
+from snapcube.training.held_out import as_seen, read_scenes
 
 _ROUNDING = 1e-5  # of a snapshot's peak: sums in float32 differ between processors
 _TOOLBOX_WAVELENGTHS = (
@@ -35,7 +35,7 @@ def simulate_scenes(
     data: str | Path, camera: Camera, noise: Noise, seed: int
 ) -> tuple[dict[str, Cube], dict[str, np.ndarray]]:
     """Each scene as the camera sees it, and its snapshot. The noise of the n-th has the seed `seed + n`."""
-    truths = as_seen(read_cubes(data, camera.bands), camera)
+    truths = as_seen(read_scenes(data, camera.bands), camera)
     return truths, {name: camera.capture(truth, noise, n) for n, (name, truth) in enumerate(truths.items(), seed)}
 
 

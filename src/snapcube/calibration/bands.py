@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from snapcube.camera.spectra import nanometres, read_wavelengths
+from snapcube.camera.spectra import read_wavelengths
 from snapcube.camera.validation import band_count
 from snapcube.errors import SnapcubeError
+from snapcube.files.wavelengths import nanometres
 
 _NUMBER = r"\s*\d+\.?\d*\s*"
 

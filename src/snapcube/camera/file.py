@@ -9,11 +9,13 @@ from snapcube.camera.camera import Camera
 from snapcube.camera.masks import repeated, transmissions
 from snapcube.camera.sensor import Sensor, read_mean_frame
 from snapcube.camera.settings import Settings, plain, read_settings
-from snapcube.camera.spectra import nanometres, read_filters, read_numbers, read_per_band, read_wavelengths
+from snapcube.camera.spectra import read_filters, read_numbers, read_per_band, read_wavelengths
 from snapcube.camera.validation import KINDS, band_count, checked_array, filter_map
 from snapcube.errors import SnapcubeError
 from snapcube.files import read_frame, read_mask, split_key
+from snapcube.files.frames import white_of
 from snapcube.files.stored import naming
+from snapcube.files.wavelengths import nanometres
 from snapcube.physics.noise import Noise
 
 _FOREIGN_KEYS = {"cassi": ("filters",), "filter-array": ("step", "shifts", "direction")}
@@ -92,7 +94,8 @@ class _CameraFile:
     def mask(self, bands: int | None) -> np.ndarray:
         source = self.settings["mask"]
         if isinstance(source, str):
-            return self.scaled(source, read_mask(self.path.parent / source, bands))
+            path = self.path.parent / source
+            return transmissions(source, read_mask(path, bands), self.settings.get("full_scale", white_of(path)))
         return self.scaled("the mask", checked_array("the mask", source, (2, 3)))
 
     def scaled(self, name: str, values: np.ndarray) -> np.ndarray:

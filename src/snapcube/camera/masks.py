@@ -9,6 +9,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.files.stored import check_size, shape_text
 
 _LONGEST_PERIOD = 32
+_MARGIN_CONTRAST = 0.25  # as a share of the pattern's
 
 
 def transmissions(name: str, values: np.ndarray, full_scale: float | None) -> np.ndarray:
@@ -32,15 +33,29 @@ def unsheared(mask: np.ndarray, shifts: tuple[float, ...]) -> np.ndarray | None:
     """The mask itself, if this turned one has each band moved by its shift like `mask_3d_shift`. Otherwise None."""
     if mask.shape[2] == 1:
         return None
-    lit = np.asarray(mask.any(0))
+    lit = _patterned_columns(mask)
     starts, width = [round(shift) for shift in shifts], mask.shape[1] - math.ceil(max(shifts))
-    slopes = np.diff(lit.argmax(0))
+    onsets = lit.argmax(0)
+    slopes = np.diff(onsets)
     if len(slopes) > 1 and slopes[0] and (slopes == slopes[0]).all() and (slopes != np.diff(starts)).any():
         raise SnapcubeError(f"the mask is sheared by {abs(slopes[0])} pixels a band, unlike the step or direction")
-    if width < 1 or any(lit[:start, i].any() or lit[start + width :, i].any() for i, start in enumerate(starts)):
+    if width < 1:
         return None
-    straight = np.stack([mask[:, start : start + width, band] for band, start in enumerate(starts)], 2)
-    return straight[..., :1].copy() if (straight == straight[..., :1]).all() else straight
+    planes = [mask[:, start : start + width, band] for band, start in enumerate(starts)]
+    if all(np.array_equal(plane, planes[0]) for plane in planes) and (mask[..., 0] != mask[..., -1]).any():
+        return planes[0][..., None].copy()
+    inside = not any(lit[:start, i].any() or lit[start + width :, i].any() for i, start in enumerate(starts))
+    moves = np.ptp(onsets - starts) < np.ptp(onsets)  # unlike a border that all bands share
+    return np.stack(planes, 2) if inside and moves else None
+
+
+def _patterned_columns(mask: np.ndarray) -> np.ndarray:
+    """Columns x bands: false in margins, which are zero, or else filled with a constant or the sensor's noise."""
+    lit = np.asarray(mask.any(0))
+    if not lit.all():
+        return lit
+    contrast = np.ptp(mask, 0)
+    return contrast > _MARGIN_CONTRAST * contrast.max(0)
 
 
 def repeated(cell: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Reading what varies with wavelength: lists with an entry per band, and tables of filter responses."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +8,14 @@ from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import FRAME_SUFFIXES, Table, read_mask, read_table, split_key
 from snapcube.files.stored import naming, shape_text
+from snapcube.files.wavelengths import COLUMN_NAME, nanometres
 
-_WAVELENGTH_HEADER = re.compile(r"wave|lambda|λ|^\W*(wl|[nuµμ]m)\b")
-_MOST_MICROMETRES = 30
 _LEAST_NANOMETRES = 150  # above any percentage
 
 
 def read_numbers(path: Path) -> Table:
     """A CSV table, or an array in any other format."""
     return Table(read_mask(path), []) if split_key(path)[0].suffix.lower() in FRAME_SUFFIXES else read_table(path)
-
-
-def nanometres(wavelengths: np.ndarray) -> np.ndarray:
-    return (wavelengths * 1000).round(6) if wavelengths.max() <= _MOST_MICROMETRES else wavelengths
 
 
 def read_wavelengths(path: Path) -> np.ndarray:
@@ -67,7 +61,7 @@ def read_filters(
 
 def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
     """The wavelengths in a table, if any, and its other numbers with one curve in each row."""
-    named = [index for index, name in enumerate(table.names) if _WAVELENGTH_HEADER.search(name)]
+    named = [index for index, name in enumerate(table.names) if COLUMN_NAME.search(name)]
     if len(named) == 1:
         return nanometres(table.values[:, named[0]]), np.delete(table.values, named[0], 1).T
     for lines in (table.values.T, table.values):

@@ -66,6 +66,6 @@ def suffix_of(extension: str) -> str:
     """For `--format`."""
     from snapcube.files.formats import CUBE_SUFFIXES
 
-    if (suffix := f".{extension.lstrip('.')}").lower() not in CUBE_SUFFIXES:
+    if (suffix := f".{extension.lstrip('.')}").lower() not in (*CUBE_SUFFIXES, ".ome.tif"):
         raise SnapcubeError(f"--format {extension}: use one of {' '.join(CUBE_SUFFIXES)}")
     return suffix

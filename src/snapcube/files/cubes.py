@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +14,14 @@ from snapcube.files.formats import CUBE_SUFFIXES, open_contents, split_key
 from snapcube.files.layout import bands_last, choose
 from snapcube.files.stored import Contents, Stored, finite_float32, naming
 
-Spectra = tuple[np.ndarray, np.ndarray | None]  # rows x columns x bands, and wavelengths
+_PREVIEW_NAME = re.compile("rgb|preview|thumb", re.IGNORECASE)
 
-_TOOLBOX_NAMES = ("img", "img_expand", "data_slice")  # 0..65535 in the MST toolbox's training sets
-_TOOLBOX_SCALE = 65535
+
+class Spectra(NamedTuple):
+    data: np.ndarray  # rows x columns x bands
+    wavelengths: np.ndarray | None
+    origin: str  # the file's extension and the array's name, as in .mat:img
+    stored_as: np.dtype
 
 
 def read_one(source: str | Path, bands: int | None) -> Spectra:
@@ -68,9 +74,21 @@ def _holds_cubes(path: Path) -> bool:
         return False
     with open_contents(path, path.name) as contents:
         return any(
-            _fits(stored) and not stored.colour and not name.lower().startswith("mask")
+            _fits(stored) and not _is_mask(name) and not _is_preview(f"{path.stem}:{name}", stored)
             for name, stored in contents.items()
         )
+
+
+def _is_mask(name: str) -> bool:
+    return name.rpartition("/")[2].lower().startswith("mask")
+
+
+def _is_preview(name: str, stored: Stored) -> bool:
+    return stored.colour or (_has_three_channels(stored) and bool(_PREVIEW_NAME.search(name)))
+
+
+def _has_three_channels(stored: Stored) -> bool:
+    return len(stored.shape) == 3 and 3 in stored.shape[::2]
 
 
 def _read_stack(path: Path, key: str, label: str, bands: int | None) -> Iterator[tuple[str, Spectra]]:
@@ -82,7 +100,13 @@ def _read_stack(path: Path, key: str, label: str, bands: int | None) -> Iterator
 
 
 def _choose(contents: Contents, key: str) -> str:
-    return choose(contents, key, "a cube of rows x columns x bands", _fits)
+    """A mask or a colour picture beside a cube does not compete with it."""
+    spare = {
+        name: replace(stored, spare=True)
+        for name, stored in contents.items()
+        if _is_mask(name) or _has_three_channels(stored)
+    }
+    return choose(contents | spare, key, "a cube of rows x columns x bands", _fits)
 
 
 def _fits(stored: Stored) -> bool:
@@ -97,8 +121,6 @@ def _read(path: Path, contents: Contents, name: str, index: int, bands: int | No
     stored = contents[name]
     raw = stored.read(index if len(stored.shape) == 4 else None)
     data = finite_float32(raw)
-    if stored.image and raw.dtype.kind == "u" and raw.itemsize <= 2:
-        data /= np.iinfo(raw.dtype).max
-    elif path.suffix.lower() == ".mat" and name in _TOOLBOX_NAMES and 255 < data.max() < 2 * _TOOLBOX_SCALE:
-        data /= _TOOLBOX_SCALE
-    return bands_last(contents, stored, data, bands)
+    if stored.white:
+        data /= stored.white
+    return Spectra(*bands_last(contents, name, data, bands), f"{path.suffix.lower()}:{name}", raw.dtype)

@@ -150,8 +150,17 @@ def _wavelengths(header: _Header) -> np.ndarray | None:
     return labelled(header.items("band names"))
 
 
+def check_pair(path: Path) -> None:
+    """Refuse to write a header and its .img if that would leave half of another pair to be read wrongly."""
+    image = path.with_suffix(".img")
+    if path.is_file() and (data := data_of(path)) not in (None, image):
+        raise SnapcubeError(f"is the header of {data}; choose another name")
+    if image.is_file() and (header := header_of(image)) and not (path.exists() and header.samefile(path)):
+        raise SnapcubeError(f"would replace {image}, the data of {header.name}; choose another name")
+
+
 def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:
-    """Little-endian BSQ in an .img file. An old header goes before the new data appears, and the new one comes last."""
+    """Little-endian BSQ in an .img file. An old pair goes once the new one is whole, before either half appears."""
     array = np.atleast_3d(array)
     fields: dict[str, object] = dict(zip(("lines", "samples", "bands"), array.shape, strict=True))
     fields |= {"header offset": 0, "file type": "ENVI Standard", "data type": 4, "interleave": "bsq", "byte order": 0}
@@ -162,4 +171,5 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
         header_path.write_text("".join(["ENVI\n", *(f"{key} = {value}\n" for key, value in fields.items())]))
         with data_path.open("wb") as file:
             file.writelines(np.ascontiguousarray(band, "<f4").data for band in np.moveaxis(array, 2, 0))
+        path.with_suffix(".img").unlink(missing_ok=True)
         path.unlink(missing_ok=True)

@@ -1,17 +1,23 @@
-"""OpenEXR with one channel per band, named as in the KAIST data set: w420nm, w430nm, ..."""
+"""OpenEXR with one channel per band: KAIST's w420nm, or the spectral layout's S0.420,000000nm and T.420,000000nm."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import OpenEXR
 
 from snapcube.errors import SnapcubeError
-from snapcube.files.atomic import atomic_path
+from snapcube.files.atomic import Sink, atomic_path
 from snapcube.files.folders import natural_key
 from snapcube.files.stored import Contents, Stored
+from snapcube.files.wavelengths import nanometres
+
+_NUMBER = r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
+_SPECTRAL = re.compile(rf"(?:((?:.*\.)?(?:S0|T))\.|w)?({_NUMBER})(?:-({_NUMBER}))?([nu]?m)")  # Mitsuba gives ranges
 
 
 @contextmanager
@@ -20,22 +26,35 @@ def contents(path: Path) -> Iterator[Contents]:
     (left, top), (right, bottom) = (corner.tolist() for corner in header["dataWindow"])
     plane = (bottom - top + 1, right - left + 1)
     names = sorted((channel.name for channel in header["channels"]), key=natural_key)
-    spectral = {name: float(match[1]) for name in names if (match := re.fullmatch(r"w([\d.]+)nm", name))}
-    colour = set(names) - {"A"} == set("RGB")
-    bands = list("RGB") if colour else sorted(spectral, key=spectral.__getitem__) or names
 
-    def load() -> np.ndarray:
+    def load(bands: list[str]) -> np.ndarray:
         file = OpenEXR.File(str(path), separate_channels=True)
         if not file.parts:  # it drops a part whose pixels it cannot read
             raise SnapcubeError("is truncated or damaged")
         channels = file.channels()
         return np.moveaxis(np.stack([channels[name].pixels for name in bands], dtype=np.float32), 0, 2)
 
-    if bands == ["Y"]:
-        yield {"array": Stored(plane, lambda: load()[..., 0])}
-    else:
-        found = {"array": Stored((*plane, len(bands)), load, band_axis=2, colour=colour)}
-        yield found | ({"wavelengths": Stored.of(sorted(spectral.values()))} if spectral else {})
+    def cube(bands: list[str]) -> Stored:
+        return Stored((*plane, len(bands)), partial(load, bands), band_axis=2, colour=bands == list("RGB"))
+
+    found = {}
+    for layer, wavelengths in _spectral_layers(names).items():
+        found[layer] = cube(sorted(wavelengths, key=wavelengths.__getitem__))
+        found[f"{layer}/wavelengths"] = Stored.of(sorted(wavelengths.values()))
+    if not found:
+        names = [name for name in names if name != "A"] or names
+        grey = Stored(plane, lambda: load(names)[..., 0])
+        found["array"] = grey if names == ["Y"] else cube(list("RGB") if names == list("BGR") else names)
+    yield found
+
+
+def _spectral_layers(names: list[str]) -> dict[str, dict[str, float]]:
+    """Each layer's channels and their wavelengths, without previews, polarisation and fluorescence."""
+    layers: dict[str, dict[str, float]] = defaultdict(dict)
+    for match in filter(None, map(_SPECTRAL.fullmatch, names)):
+        centre = np.mean([float(end.replace(",", ".")) for end in match.group(2, 3) if end])
+        layers[match[1] or "array"][match[0]] = float(nanometres(centre, match[4]))
+    return layers
 
 
 def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:
@@ -47,6 +66,6 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
         raise SnapcubeError(f"{path}: OpenEXR orders bands by wavelength, and these do not increase; use .hdr or .tif")
     bands = np.moveaxis(np.atleast_3d(array), 2, 0)
     channels = {key: np.ascontiguousarray(band) for key, band in zip(names, bands, strict=True)}  # it ignores strides
-    with atomic_path(path) as temporary:
+    with atomic_path(path) as temporary, Sink(temporary, "w") as file:
         header = {"type": OpenEXR.scanlineimage, "compression": OpenEXR.ZIP_COMPRESSION}
-        OpenEXR.File(header, channels).write(str(temporary))
+        OpenEXR.File(header, channels).write(file)

@@ -11,13 +11,15 @@ import numpy as np
 from snapcube.errors import SnapcubeError
 from snapcube.files.atomic import atomic_path
 from snapcube.files.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, format_of, open_contents
-from snapcube.files.layout import choose, grey
-from snapcube.files.stored import Contents, Stored, shape_text
+from snapcube.files.layout import choose, grey, is_grey
+from snapcube.files.stored import Contents, Stored, shape_text, wavelength_entry
 from snapcube.files.tables import read_table
+from snapcube.files.wavelengths import COLUMN_NAME, labelled
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 WAVELENGTH_TABLE = "wavelengths.csv"
-_CAVE_WAVELENGTHS = range(400, 701, 10)
+_CAVE_WAVELENGTHS = np.arange(400, 701, 10)
+_FAINTEST_PNG = 2**-4  # a peak that still has 12 of the 16 bits
 
 
 def natural_key(path: str | Path) -> list[str | int]:
@@ -31,15 +33,20 @@ def entries(folder: Path) -> list[Path]:
 
 
 def band_files(folder: Path) -> list[Path]:
-    """The images whose names differ only in their numbers. A preview beside them is left out."""
+    """The images whose names differ only in their numbers. Previews are left out."""
     groups = defaultdict(list)
     for path in entries(folder):
         if path.suffix.lower() in (*PICTURE_SUFFIXES, *TIFF_SUFFIXES) and _NUMBER.search(path.stem):
             groups[_NUMBER.sub("#", path.stem.lower()), path.suffix.lower()].append(path)
-    runs = [group for group in groups.values() if len(group) > 1]
+    runs = [group for group in groups.values() if len(group) > 1 and not _is_colour(group[0])]
     if len(runs) > 1:
         raise SnapcubeError(f"mixes images like {runs[0][0].name} and {runs[1][0].name}; give each cube its own folder")
     return sorted(runs[0], key=_numbers) if runs else []
+
+
+def _is_colour(path: Path) -> bool:
+    with open_contents(path, path.name) as found:
+        return any(stored.colour and not is_grey(stored.read()) for stored in found.values())
 
 
 def _numbers(path: Path) -> list[float]:
@@ -52,12 +59,12 @@ def contents(path: Path) -> Iterator[Contents]:
     if not files and (path / path.resolve().name).is_dir():  # CAVE's archives unpack to x_ms/x_ms
         files = band_files(path / path.resolve().name)
     if not files:
-        raise SnapcubeError("is a folder without numbered band images")
+        raise SnapcubeError("is a folder without numbered band images in grey")
     _check_numbering(files)
     with open_contents(files[0], files[0].name) as first:
-        shape = (len(files), *_band(first).shape[:2])
-    found = {"band images": Stored(shape, lambda: _load(files), band_axis=0, image=True)}
-    yield found | _wavelengths(files)
+        band = _band(first)
+    cube = Stored((len(files), *band.shape[:2]), lambda: _load(files, band.white), band_axis=0, white=band.white)
+    yield {"band images": cube, **wavelength_entry(_wavelengths(files))}
 
 
 def _check_numbering(files: list[Path]) -> None:
@@ -74,7 +81,7 @@ def _band(found: Contents) -> Stored:
     return found[choose(found, "", "one grey image", lambda entry: len(entry.shape) - entry.colour == 2)]
 
 
-def _load(files: list[Path]) -> np.ndarray:
+def _load(files: list[Path], white: int | None) -> np.ndarray:
     for index, path in enumerate(files):
         with open_contents(path, path.name) as found:
             stored = _band(found)
@@ -84,33 +91,33 @@ def _load(files: list[Path]) -> np.ndarray:
             elif (band.shape, band.dtype) != (cube.shape[1:], cube.dtype):
                 this, first = (f"{shape_text(array.shape)} {array.dtype}" for array in (band, cube[0]))
                 raise SnapcubeError(f"is {this}, but {files[0].name} is {first}")
+            elif stored.white != white:
+                raise SnapcubeError(f"runs up to {stored.white}, but {files[0].name} up to {white}")
             cube[index] = band
     return cube
 
 
-def _wavelengths(files: list[Path]) -> Contents:
+def _wavelengths(files: list[Path]) -> np.ndarray | None:
     """From a table beside the images, from names like 450nm, or from CAVE's naming."""
     table = files[0].with_name(WAVELENGTH_TABLE)
-    named = [float(match[1]) for path in files if (match := re.search(r"(\d+(?:\.\d+)?) ?nm", path.stem.lower()))]
     if table.is_file():
-        values = read_table(table).values
+        values, names = read_table(table)
+        values = next((values[:, index] for index, name in enumerate(names) if COLUMN_NAME.search(name)), values)
         if values.size != len(files):
             raise SnapcubeError(f"{table.name} lists {values.size} numbers for {len(files)} band images")
-        return {"wavelengths": Stored.of(values)}
-    if len(set(named)) == len(files):
-        return {"wavelengths": Stored.of(named)}
+        return values.ravel()
     if len(files) == len(_CAVE_WAVELENGTHS) and files[0].stem.lower().endswith("_ms_01"):
-        return {"wavelengths": Stored.of(_CAVE_WAVELENGTHS)}
-    return {}
+        return _CAVE_WAVELENGTHS
+    return labelled([path.stem for path in files])
 
 
 def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:
-    """16-bit PNG for a cube within 0..1. Any other would not survive that, and gets float32 TIFF."""
+    """16-bit PNG for a cube within 0..1 that is not faint. Any other would not survive that, and gets float32 TIFF."""
     from snapcube.files.picture import PNG_PEAK
 
     if array.shape[2] == 1:
         raise SnapcubeError(f"{path}: a folder of band images needs at least two bands; use .tif")
-    fits_png = array.min() >= 0 and array.max() <= 1
+    fits_png = array.min() >= 0 and _FAINTEST_PNG <= array.max() <= 1
     with atomic_path(path) as folder:
         folder.mkdir()
         for number, band in enumerate(np.moveaxis(array, 2, 0), start=1):

@@ -29,6 +29,7 @@ _MODULES = {
     **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), "envi"),
     **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
     **dict.fromkeys(PICTURE_SUFFIXES, "picture"),
+    ".pgm": "pgm",
 }
 
 

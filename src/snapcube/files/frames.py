@@ -44,8 +44,17 @@ def read_mask(path: str | Path, bands: int | None = None) -> np.ndarray:
         mask = stored.read()
         if mask.ndim == 2 or (stored.colour and mask.shape[2] != bands and (bands or is_grey(mask))):
             return finite_float32(grey(stored, mask))
-        mask, _ = bands_last(contents, stored, finite_float32(mask), bands)
+        mask, _ = bands_last(contents, name, finite_float32(mask), bands)
         return mask[..., 0] if mask.shape[2] == 1 else mask  # ENVI has no 2-D form
+
+
+def white_of(path: str | Path) -> int | None:
+    """The count that stands for 1, where a PGM's header says more than that it has 8 or 16 bits."""
+    if Path(path).suffix.lower() != ".pgm":
+        return None
+    with open_contents(Path(path)) as contents:
+        white = contents["picture"].white
+    return None if white in (255, 65535) else white
 
 
 def _readers(path: str | Path, pages: Iterable[int] | None) -> Iterator[Callable[[], np.ndarray]]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import Contents, Stored, shape_text
+from snapcube.files.wavelengths import ARRAY_NAME, listed
 
-WAVELENGTH_NAMES = {"bands", "wavelengths", "wavelength", "lambda", "lambdas", "wl"}
-_MOST_MICROMETRES = 30  # wavelengths up to here cannot be nanometres
+_MOST_BANDS = 256  # a longer last axis is taken for columns, if the first is short
 _FEWEST_COLUMNS = 32  # a shorter last axis is taken for bands
 
 
@@ -20,10 +20,13 @@ def choose(contents: Contents, key: str, wanted: str, fits: Callable[[Stored], b
         return ", ".join(f"{name} ({shape_text(contents[name].shape)})" for name in names) or "no numeric array"
 
     key = key.lstrip("/")
+    if key not in contents and key.replace(".", "/") in contents:  # a struct's field, as MATLAB spells it
+        key = key.replace(".", "/")
     if key and key not in contents:
         raise SnapcubeError(f"has no array called {key!r}; it holds {listing(list(contents))}")
     names = [key] if key else list(contents)
     fitting = [name for name in names if all(contents[name].shape) and fits(contents[name])]
+    fitting = [name for name in fitting if not contents[name].spare] or fitting
     if not fitting:
         raise SnapcubeError(f"expected {wanted}, found {listing(names)}")
     if len(fitting) > 1:
@@ -50,36 +53,35 @@ def is_grey(pixels: np.ndarray) -> bool:
 
 
 def bands_last(
-    contents: Contents, stored: Stored, array: np.ndarray, bands: int | None
+    contents: Contents, name: str, array: np.ndarray, bands: int | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """A 3-D array of `stored` as rows x columns x bands, and its wavelengths if the file has them."""
-    found = [
-        entry.read().astype(np.float64).ravel()
-        for name, entry in contents.items()
-        if name.rpartition("/")[2].lower() in WAVELENGTH_NAMES and math.prod(entry.shape) == max((1, *entry.shape))
+    """A 3-D array of `contents[name]` as rows x columns x bands, and its wavelengths if the file has them."""
+    vectors = [
+        key
+        for key, entry in contents.items()
+        if ARRAY_NAME.fullmatch(key.rpartition("/")[2]) and math.prod(entry.shape) == max((1, *entry.shape))
     ]
-    counts = [vector[0] if vector.size == 1 else vector.size for vector in found]
-    axis = stored.band_axis
+    vectors.sort(key=lambda key: -sum(map(str.__eq__, key.split("/"), name.split("/"))))  # its own group's first
+    found = [contents[key].read().astype(np.float64).ravel() for key in vectors]
+    axis = contents[name].band_axis
     if axis is None:
-        axis = _band_axis(array.shape, [*counts, bands], stored.pages)
-    matching = (_nanometres(vector) for vector in found if vector.size == array.shape[axis])
+        axis = _band_axis(array.shape, found, bands, contents[name].pages)
+    matching = (listed(vector) for vector in found if vector.size == array.shape[axis])
     return np.moveaxis(array, axis, 2), next((vector for vector in matching if vector is not None), None)
 
 
-def _nanometres(vector: np.ndarray) -> np.ndarray | None:
-    """None for a vector that only numbers the bands."""
-    if vector[0] in (0, 1) and (np.diff(vector) == 1).all():
-        return None
-    return vector if vector.max() > _MOST_MICROMETRES else (vector * 1000).round(3)
-
-
-def _band_axis(shape: tuple[int, ...], counts: list[int | None], pages: bool) -> int:
-    """The end that has a known band count; failing that, the first axis only where it plainly is not rows."""
-    for count in counts:
-        for axis in (2, 0):
+def _band_axis(shape: tuple[int, ...], vectors: list[np.ndarray], bands: int | None, pages: bool) -> int:
+    """The axis that has a known band count; failing that, the first only where it plainly is not rows."""
+    known = [(vector[0], (2, 0)) if vector.size == 1 else (vector.size, (2, 0, 1)) for vector in vectors]
+    for count, axes in [*known, (bands, (2, 0))]:
+        for axis in axes:
             if shape[axis] == count:
                 return axis
     first, middle, last = shape
     odd_one_out = abs(math.log(first / middle)) > abs(math.log(last / middle))
     plainly_shortest = first < min(middle, last) and last >= _FEWEST_COLUMNS
+    if odd_one_out and plainly_shortest and not pages and last < min(middle / 2, _MOST_BANDS):
+        raise SnapcubeError(
+            f"{shape_text(shape)} may have {first} bands or {last}; give `bands`, or save it with its wavelengths"
+        )
     return 0 if odd_one_out and (pages or plainly_shortest) else 2

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from snapcube.files.atomic import atomic_path
-from snapcube.files.stored import Contents, Stored, variables
+from snapcube.files.stored import NUMERIC_KINDS, Contents, Stored, variables
 
 MAX_V5_BYTES = 2**29  # the format ends at 2 GiB, but SciPy copies the whole array to write it
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
@@ -26,17 +27,42 @@ def contents(path: Path) -> Iterator[Contents]:
                 yield found
             return
 
-        from scipy.io import loadmat, whosmat
+        from scipy.io import loadmat
 
         @cache  # the cubes of a stack share one load
-        def load(name: str) -> np.ndarray:
-            return loadmat(file, variable_names=[name])[name]
+        def load(name: str, matlab_class: str) -> np.ndarray:
+            array = loadmat(file, variable_names=[name])[name]
+            array = array if isinstance(array, np.ndarray) else array.toarray()
+            packed = array.dtype == np.uint8 and matlab_class != "uint8"  # MATLAB packs small whole numbers
+            return array.astype(np.float32) if packed else array
 
-        yield {
-            name: Stored(shape, partial(load, name))
-            for name, shape, matlab_class in whosmat(file)
-            if matlab_class.startswith(_NUMERIC_CLASSES) and not name.startswith("__")
-        }
+        found = {}
+        for name, shape, matlab_class in _variables(file):
+            if matlab_class.startswith(_NUMERIC_CLASSES) and not name.startswith("__"):
+                found[name] = Stored(shape, partial(load, name, matlab_class))
+            elif matlab_class == "struct" and shape == (1, 1):
+                found |= _fields(name, load(name, matlab_class))
+        yield found
+
+
+def _variables(file: IO[bytes]) -> list[tuple[str, tuple[int, ...], str]]:
+    from scipy.io.matlab import varmats_from_mat, whosmat
+
+    try:
+        return whosmat(file)
+    except TypeError:  # it trips over objects such as strings and tables, which have no shape and are called None
+        return [whosmat(part)[0] for name, part in varmats_from_mat(file) if name != "None"]
+
+
+def _fields(name: str, value: object) -> Iterator[tuple[str, Stored]]:
+    """The numeric arrays in a struct, named by their path as in v7.3."""
+    if type(value) is not np.ndarray:
+        return
+    if value.dtype.kind in NUMERIC_KINDS:
+        yield name, Stored(value.shape, lambda: value, spare=True)
+    elif value.size == 1:
+        for field in value.dtype.names or ():
+            yield from _fields(f"{name}/{field}", value[field].item())
 
 
 def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:
@@ -52,11 +78,9 @@ def _write_v5(path: Path, arrays: dict[str, np.ndarray]) -> None:
 
 
 def _write_v73(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    import h5py
+    from snapcube.files.hdf5 import add_dataset, create
 
-    from snapcube.files.hdf5 import add_dataset
-
-    with h5py.File(path, "w", userblock_size=512) as file:
+    with create(path, userblock_size=512) as file:
         for name, array in arrays.items():
             dataset = add_dataset(file, name, np.atleast_2d(array).T)
             dataset.attrs["MATLAB_class"] = np.bytes_("single" if array.dtype == np.float32 else "double")

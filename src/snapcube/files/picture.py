@@ -1,4 +1,4 @@
-"""PNG, BMP, PGM and JPEG, through Pillow."""
+"""PNG, BMP and JPEG, through Pillow."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from snapcube.files.atomic import atomic_path
 from snapcube.files.stored import MAX_PIXELS, Contents, Stored, shape_text
 
 PNG_PEAK = 65535
+_PNG_DEPTH = 24  # the byte that holds it
 
 
 @contextmanager
@@ -24,14 +25,18 @@ def contents(path: Path) -> Iterator[Contents]:
         raise SnapcubeError(f"is too large: the limit is {MAX_PIXELS:,} values") from error
     with picture:
         plane = (picture.height, picture.width)
+        white = _white(picture, path)
         if len(picture.getbands()) == 1 and picture.mode != "P":
-            yield {"picture": Stored(plane, lambda: _grey(picture), image=True)}
+            yield {"picture": Stored(plane, lambda: np.array(picture), white=white)}
         else:
-            yield {"picture": Stored((*plane, 3), lambda: _rgb(picture, path), band_axis=2, image=True, colour=True)}
+            yield {"picture": Stored((*plane, 3), lambda: _rgb(picture, path), band_axis=2, white=white, colour=True)}
 
 
-def _grey(picture: Image.Image) -> np.ndarray:
-    return np.array(picture, np.uint16 if picture.mode == "I" else None)  # Pillow widens 16-bit PGM to 32
+def _white(picture: Image.Image, path: Path) -> int | None:
+    if picture.mode in ("1", "F"):
+        return None
+    with path.open("rb") as file:
+        return PNG_PEAK if picture.format == "PNG" and file.read(_PNG_DEPTH + 1)[_PNG_DEPTH] == 16 else 255
 
 
 def _rgb(picture: Image.Image, path: Path) -> np.ndarray:

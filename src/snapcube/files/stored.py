@@ -24,9 +24,10 @@ class Stored:
     load: Callable[[], np.ndarray]
     load_part: Callable[[int], np.ndarray] | None = None  # one entry of the first axis, without the rest
     band_axis: int | None = None  # 0 or 2, where the format says which
-    image: bool = False  # in a cube, 8- and 16-bit values stand for 0..1
+    white: int | None = None  # the count that stands for 1 in a cube, where the format says
     pages: bool = False  # the first axis counts images
     colour: bool = False  # the last axis is RGB or RGBA
+    spare: bool = False  # taken unasked only if nothing else fits
 
     @classmethod
     def of(cls, values: object) -> "Stored":
@@ -53,11 +54,15 @@ def wavelength_entry(wavelengths: ArrayLike | None) -> Contents:
     return {} if wavelengths is None else {"wavelengths": Stored.of(wavelengths)}
 
 
+def is_scaled(gain: ArrayLike, offset: ArrayLike) -> bool:
+    return bool(np.any(np.not_equal(gain, 1)) or np.any(offset))
+
+
 def calibrated(raw: np.ndarray, gain: ArrayLike, offset: ArrayLike, no_data: float | None) -> np.ndarray:
     """gain x raw + offset, and 0 where `raw` is the mark of no data. It may change `raw`."""
     with np.errstate(over="ignore"):  # the mark is often the end of a type's range
         missing = None if no_data is None else np.isnan(raw) if math.isnan(no_data) else raw == no_data
-        if np.any(np.not_equal(gain, 1)) or np.any(offset):
+        if is_scaled(gain, offset):
             raw = np.multiply(raw, gain, dtype=np.float32)
             raw += np.asarray(offset, np.float32)
     if missing is not None:

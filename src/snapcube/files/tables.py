@@ -2,7 +2,7 @@
 
 import csv
 import re
-from itertools import compress, zip_longest
+from itertools import compress, pairwise, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import naming, parsing
+from snapcube.files.wavelengths import COLUMN_NAME
 
 MAX_TABLE_BYTES = 2**26
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -38,7 +39,10 @@ def read_table(path: str | Path) -> Table:
             raise SnapcubeError("has no row of numbers; save it as CSV in UTF-8")
         body = {line: cells for line, cells in rows.items() if line >= start}
         above = {line: cells for line, cells in rows.items() if line < start}
-        return _table(above, body)
+        table = _table(above, body)
+        if table.values.shape[1] == 1:
+            _check_no_blank_cell(lines, [max(above), *body] if table.names else [*body])
+        return table
 
 
 def _split(lines: list[str], delimiter: str) -> Rows:
@@ -71,9 +75,11 @@ def _table(above: Rows, body: Rows) -> Table:
     margin = min(next(index for index, cell in enumerate(cells) if cell) for cells in body.values())
     width = max(map(len, body.values()))
     headers = {line: cells for line, cells in above.items() if len(cells) == width}
-    if len(headers) > 1 and all(map(_UNIT.fullmatch, headers[max(headers)])):
-        headers.popitem()
-    elif len(headers) > 1 and any(map(_MEANT_AS_NUMBER.search, headers[max(headers)])):
+    while len(headers) > 1 and _is_subheading(headers[max(headers)][margin:]):
+        corner = headers.popitem()[1][margin]
+        if COLUMN_NAME.search(corner) and not any(map(COLUMN_NAME.search, headers[max(headers)])):
+            headers[max(headers)][margin] = corner
+    if len(headers) > 1 and any(map(_MEANT_AS_NUMBER.search, headers[max(headers)])):
         body = dict([headers.popitem()]) | body  # not a second header, but a first row with a mistake in it
     elif above and not headers:
         _check_no_header_was_meant(above, body, width)
@@ -83,6 +89,19 @@ def _table(above: Rows, body: Rows) -> Table:
     if names[:1] == [""] and np.array_equal(values[:, 0], np.arange(len(values))):  # the index that pandas adds
         return Table(values[:, 1:], names[1:])
     return Table(values, names)
+
+
+def _is_subheading(cells: list[str]) -> bool:
+    """A row of units, or a word with a number for each other column, such as the filters' peaks."""
+    labelled = cells[0][:1].isalpha() and not _MEANT_AS_NUMBER.search(cells[0])
+    return all(map(_UNIT.fullmatch, cells)) or (labelled and len(cells) > 1 and all(map(_NUMBER.match, cells[1:])))
+
+
+def _check_no_blank_cell(lines: list[str], filled: list[int]) -> None:
+    """In a single column a blank row is a missing value, unless one follows every row."""
+    gaps = [[line for line in range(a + 1, b) if not _COMMENT.match(lines[line - 1])] for a, b in pairwise(filled)]
+    if len(set(map(len, gaps))) > 1:
+        raise SnapcubeError(f"line {max(gaps, key=len)[0]}: expected a number, found an empty cell; fill or delete it")
 
 
 def _parse(line: int, cells: list[str]) -> list[float]:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-WAVELENGTH_NAMES = {"bands", "wavelengths", "wavelength", "lambda", "lambdas", "wl"}
+ARRAY_NAME = re.compile(r"(bands|wave_?lengths?|lambdas?|wl|wvl)([_ ]?[nu]m)?", re.IGNORECASE)
+COLUMN_NAME = re.compile(r"wave|lambda|λ|^\W*(wl|[nuµμ]m)\b", re.IGNORECASE)
+_MOST_METRES = 30e-6
 _MOST_MICROMETRES = 30  # wavelengths up to here cannot be nanometres
 _UNITS = {
     "nm|nanomet(?:er|re)s?": 1,
@@ -20,11 +22,11 @@ _LABEL = re.compile(rf"(\d+(?:[.,]\d+)?) ?({'|'.join([*_UNITS][:2])})(?![a-z])")
 
 
 def nanometres(values: ArrayLike, unit: str = "") -> np.ndarray:
-    """Lengths in `unit` as nm. Without a unit, or where it says nm, values up to 30 are micrometres."""
+    """Lengths in `unit` as nm. Values too small to be nm are micrometres or metres, unless `unit` says otherwise."""
     lengths = np.asarray(values, np.float64)
     factor = next((factor for names, factor in _UNITS.items() if re.fullmatch(names, unit.strip().lower())), 1)
     if factor == 1 and lengths.max() <= _MOST_MICROMETRES:
-        factor = 1e3
+        factor = 1e9 if lengths.max() <= _MOST_METRES else 1e3
     return lengths if factor == 1 else (lengths * factor).round(3)
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from snapcube.errors import SnapcubeError
+from snapcube.files.envi import check_pair
 from snapcube.files.formats import CUBE_SUFFIXES, format_of
 from snapcube.files.stored import check_size, finite_float32, naming, shape_text
 
@@ -29,6 +30,8 @@ def check_writable(path: str | Path, kind: Kind | None = "cube") -> None:
             raise SnapcubeError("already exists; name a file with an extension, or a new folder for the band images")
         if path.is_dir() and not band_folder:
             raise SnapcubeError("is a folder; name a file")
+        if path.suffix.lower() == ".hdr":
+            check_pair(path)
         ancestor = next(folder for folder in path.absolute().parents if folder.exists())
         if not ancestor.is_dir():
             raise SnapcubeError(f"cannot be written: {ancestor} is not a folder")
