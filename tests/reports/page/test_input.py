@@ -1,5 +1,7 @@
 """Mouse, fingers and keys, on a cube of 24 x 32 pixels."""
 
+import numpy as np
+
 from snapcube.cube import Cube
 
 
@@ -120,3 +122,18 @@ def test_the_keyboard_alone_keeps_pixels_and_regions(show, truth):
 
     viewer.press("Tab Tab Tab Enter Enter")  # past Download and Clear; the focus stays in the list
     assert viewer.selections() == ["row 13, column 15", "row 0, column 15"]
+
+
+def test_a_held_arrow_goes_faster_and_with_the_pan_tool_arrows_pan(show):
+    viewer = show({"scene": Cube(np.ones((256, 256, 1)))})
+    viewer.page.focus("canvas")
+    for _ in range(3):  # the second and third are repeats
+        viewer.page.keyboard.down("ArrowRight")
+    viewer.page.keyboard.up("ArrowRight")
+    assert viewer.texts("#cursor") == [f"row 128, column {128 + 1 + 4 + 4}"]
+    viewer.page.click("#tool-pan")
+    viewer.press("+")
+    viewer.page.focus("canvas")
+    viewer.press("ArrowDown")
+    viewer.click(128.5, 128.5)
+    assert viewer.selections() == ["row 160, column 128"]
