@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from snapcube import Camera, Cube, Noise
 from snapcube.physics import masks
 from snapcube.reconstruction.agreement import Agreement
-from snapcube.reconstruction.patches import Patches
+from snapcube.reconstruction.patches import Patches, mask_behind
 
 MISTAKES = (np.flipud, np.fliplr, lambda mask: np.roll(mask, 3, 0))
 
@@ -21,7 +22,8 @@ def test_patterns_are_what_the_camera_records(direction, depth):
     spectrum = rng.random(3)
     frame = camera.turned(camera.capture(Cube(np.ones(camera.cube_shape) * spectrum)))
     patches = Patches.grid(frame.shape, 9)
-    assert patches.patterns(camera, spectrum[None])[:, 0] == pytest.approx(patches.cut(frame), abs=1e-6)
+    patterns = patches.patterns(partial(mask_behind, camera), camera.shifts)
+    assert np.tensordot(spectrum, patterns, (0, 1)) == pytest.approx(patches.cut(frame), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["cassi", "array"])

@@ -1,30 +1,31 @@
-"""The camera check: what is wrong with a camera, judged by its own frames, and the camera without it."""
+"""The camera check: what is wrong with a camera, judged by its own frames, and the camera without it.
+
+A correction is fitted to one half of the patches, and kept only if it surely predicts the other half better than
+the camera file does. Each patch may have any spectrum, so no lamp can pass for a mistake.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from snapcube.calibration.edges import continued
-from snapcube.calibration.evidence import Evidence, surely_better
+from snapcube.calibration.dispersion import fit_dispersion
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
-from snapcube.calibration.interpolation import fit_resampling
 from snapcube.calibration.orientation import Variant, variants
-from snapcube.calibration.placement import MovableMask, Placement, mean_step
-from snapcube.calibration.resampling import resampled
+from snapcube.calibration.placement import MovableMask, Placement
+from snapcube.calibration.regression import Sample, surely_better
 from snapcube.calibration.saturation import clipping_level
-from snapcube.calibration.search import MAX_OFFSET, locate, locate_bands
-from snapcube.calibration.strips import with_fitted_strips
+from snapcube.calibration.search import MAX_OFFSET, locate
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
+from snapcube.physics.subspace import smooth_basis
 from snapcube.reconstruction.agreement import Agreement
-from snapcube.reconstruction.reconstructor import Reconstructor
 
-_PREFERENCE = 1.15  # a variant's vote must beat the plainer one's by this factor
-_TIGHT = Placement(0.1, 0.1, 0.2, 0.2, 0.2)
-_GRAVE = 0.55  # a correction that leaves only this much of the unexplained detail is never a small one
-_LEAST_EVIDENCE = 3  # the gain over chance, in nats summed over patches, that no search finds in noise
+_PREFERENCE = 1.15  # a variant must explain this many times as much as a plainer one
+_TOLERANCE = Placement(down=0.5, right=0.5, rotation=2, magnification=2)  # pixels, for errors that gain little
+_LARGE_GAIN = 0.3  # as a logarithm: about a quarter of the error
+_SMOOTH_RANK = 6
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class Report:
     mistakes: list[str]
     notes: list[str]  # errors within the tolerance
     camera: Camera | None  # with both corrected; None if the mask was not found
-    score: float  # the share of the frames' fine detail that the mask explains in its best place
+    score: float  # the share of the frames' fine detail that the mask predicts in its best place
+    undecided: list[str] = field(default_factory=list)  # what these frames cannot tell, and why
 
 
 def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation."""
-    if not frames:
+    if not len(frames):
         raise SnapcubeError("the check needs at least one frame")
     mistakes: list[str] = []
     notes: list[str] = []
@@ -48,71 +50,87 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     developed = [camera.sensor.develop(np.asarray(frame)) for frame in frames]
     if len({snapshot.shape for snapshot, _ in developed}) > 1:
         raise SnapcubeError("the frames differ in size")
-    sensitivity, camera = camera.sensitivity, replace(camera, sensitivity=None)  # the fitted spectra take it in
-    candidates = variants(camera, developed[0][0].shape)
-    evidence = Evidence(candidates[0].camera, developed)
+    candidates = variants(replace(camera, sensitivity=None), developed[0][0].shape)  # the fitted spectra take it in
+    plainest = candidates[0].camera
+    given = Fit(*Sample.halves(plainest, developed), MovableMask(plainest), continuous=True)
 
-    variant, fit, best = _best_fit(evidence, candidates)
-    shares = fit.shares(best)
-    if not surely_better(shares, fit.chance, 0.85, _LEAST_EVIDENCE):
-        agreement = Agreement(candidates[0].camera)
+    find = _find_mosaic if given.mask.repeats and not plainest.spread else _find_mask
+    variant, fit, placement, undecided = find(given, candidates)
+    if not surely_better(fit.errors(placement), 1):
+        agreement = Agreement(plainest)
         if not any(agreement(*frame).wrong for frame in developed):
-            raise SnapcubeError(
-                "the frame shows too little of any mask to tell; check with an ordinary, well-lit scene"
-            )
+            raise SnapcubeError("the frame shows too little of any mask to tell; check with a well-lit scene")
         absent = f"the frame does not show this mask, either way up or within {MAX_OFFSET} pixels of its place"
         return Report([*mistakes, absent], notes, None, 0.0)
+    if plainest.spread:
+        variant, fit, placement, undecided = _find_dispersion(variant, fit, placement)
 
-    tolerance = _tolerance(fit, best)
-    placement = fit.simplified(best, tolerance.stretch)
-    given = Fit(evidence, MovableMask(candidates[0].camera))
-    if not surely_better(fit.shares(placement), given.shares(Placement()), 0.99 if variant is candidates[0] else 0.9):
-        variant, fit, placement = candidates[0], given, Placement()
-    score = fit.score(fit.shares(placement))
-    mask = continued(variant.camera, placement, developed) if any(placement) else fit.mask
-    corrected = variant.camera
-    if how := fit_resampling(mask, placement, developed):
-        placement = Placement(how.down, how.right)
-        moved, unknown = resampled(mask, how)
-        corrected = replace(corrected, mask=corrected.unturned(moved), filters=None)
-        if how.undoes:  # the frames are crisper than the mask, so no blur excuses an offset
-            tolerance = tolerance._replace(down=_TIGHT.down)
-    elif any(placement):
-        corrected, unknown = mask.placed(placement)
-    if any(placement):
-        corrected = with_fitted_strips(corrected, unknown, developed, Reconstructor)
     mistakes += variant.mistakes
-    for fields, finding in misplacements(variant.camera, placement).items():
-        serious = any(abs(getattr(placement, name)) > getattr(tolerance, name) for name in fields)
-        (mistakes if serious else notes).append(finding)
-    if abs(max(corrected.shifts) - max(camera.shifts)) > 1e-3:
+    for names, finding in misplacements(variant.camera, placement).items():
+        beyond = any(abs(getattr(placement, name)) > getattr(_TOLERANCE, name) for name in names)
+        without = placement._replace(**dict.fromkeys(names, 0))
+        costly = surely_better(fit.errors(placement), fit.errors(without), _LARGE_GAIN)
+        (mistakes if beyond or costly else notes).append(finding)
+    corrected = fit.mask.placed(placement) if any(placement) else variant.camera
+    if not np.isclose(max(corrected.shifts), max(camera.shifts)):
         mistakes.append(wrong_step(camera, corrected))
-    return Report(mistakes, notes, replace(corrected, sensitivity=sensitivity), score)
+    score = max(1 - float(fit.errors(placement).mean()), 0)
+    corrected = replace(corrected, sensitivity=camera.sensitivity)
+    return Report(mistakes, notes, corrected, score, [undecided] if undecided else [])
 
 
-def _tolerance(fit: Fit, best: Placement) -> Placement:
-    """The largest errors that are no mistake. A real prism blurs the mask, and most along the dispersion."""
-    camera = fit.mask.camera
-    if not camera.spread or fit.shows_separate_bands(best):
-        return _TIGHT
-    step = max(mean_step(camera), 1)
-    if surely_better(fit.shares(best), fit.smeared_shares(Placement()), _GRAVE):
-        return _TIGHT._replace(right=step / 2, stretch=step)
-    return Placement(0.5, step, 2, 2, step)
+Found = tuple[Variant, Fit, Placement, str]  # and what the frames cannot tell
 
 
-def _best_fit(evidence: Evidence, candidates: list[Variant]) -> tuple[Variant, Fit, Placement]:
-    """The variant that the frames favour, and its best placement."""
-    best_vote = -1.0
-    for candidate in candidates:
-        vote, found = locate(evidence, MovableMask(candidate.camera))
-        if vote > _PREFERENCE * best_vote:
-            best_vote, variant, start = vote, candidate, found
+def _find_mask(given: Fit, candidates: list[Variant]) -> Found:
+    """The mask's way round and its placement, but for what lies along a dispersion."""
+    variant, fit, start = _located(given, candidates)
+    moves, blurs = ["magnification", "rotation", "right", "down"], ["blur_down", "blur_right"]
     if variant.camera.spread:
-        vote, start = locate_bands(evidence, MovableMask(variant.camera), start)
-        if variant.camera.step is None:
-            backwards = variant.reversed()
-            other_vote, other = locate_bands(evidence, MovableMask(backwards.camera), start)
-            variant, start = (backwards, other) if other_vote > 1.03 * vote else (variant, start)
-    fit = Fit(evidence, MovableMask(variant.camera))
-    return variant, fit, fit.best(start)
+        moves, blurs = ["magnification", "rotation", "down"], ["blur_down"]
+    best = fit.simplified(fit.refined(start, moves + blurs), moves, blurs)
+    unmoved = Placement(right=start.right if variant.camera.spread and fit is given else 0)
+    if fit is given and best.unblurred() == unmoved:
+        return variant, fit, unmoved, ""
+    # The blur is not stored, so the correction must hold both with it and without.
+    pairs = (best, given.refined(unmoved, blurs)), (best.unblurred(), unmoved)
+    if all(surely_better(fit.errors(moved), given.errors(other)) for moved, other in pairs):
+        return variant, fit, best.unblurred(), ""
+    return candidates[0], given, unmoved, ""
+
+
+def _find_mosaic(given: Fit, candidates: list[Variant]) -> Found:
+    """Every cell shows the same few values, which another layout would give under another spectrum.
+
+    So a move must do with a smooth spectrum what the camera file cannot do with any.
+    """
+    spectra = smooth_basis(np.linspace(0, 1, given.mask.camera.bands), _SMOOTH_RANK).numpy().T
+    smooth = replace(given, spectra=spectra)
+    variant, fit, best = _located(smooth, candidates)
+    if surely_better(fit.errors(best), given.errors(Placement()), _LARGE_GAIN):
+        return variant, replace(fit, spectra=None), best, ""
+    undecided = ""
+    if surely_better(fit.errors(best), smooth.errors(Placement()), _LARGE_GAIN):
+        findings = " and ".join([*variant.mistakes, *misplacements(variant.camera, best).values()])
+        undecided = f"whether the light has narrow peaks, or {findings}"
+    return candidates[0], given, Placement(), undecided
+
+
+def _find_dispersion(variant: Variant, fit: Fit, across: Placement) -> Found:
+    """Uneven shifts also show which way the prism turns."""
+    ways = [variant] if variant.camera.step else [variant, variant.reversed()]
+    fits = [Fit(fit.training, fit.test, MovableMask(way.camera)) for way in ways]
+    chosen, placement, undecided = fit_dispersion(fits, across)
+    return ways[fits.index(chosen)], chosen, placement, undecided
+
+
+def _located(given: Fit, candidates: list[Variant]) -> tuple[Variant, Fit, Placement]:
+    """The variant that explains most, and its placement in whole pixels."""
+    most, start = locate(given)
+    found = candidates[0], given, start
+    for candidate in candidates[1:]:
+        fit = replace(given, mask=MovableMask(candidate.camera))
+        explained, start = locate(fit)
+        if explained > _PREFERENCE * most:
+            most, found = explained, (candidate, fit, start)
+    return found

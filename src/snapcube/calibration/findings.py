@@ -13,15 +13,15 @@ def misplacements(camera: Camera, placement: Placement) -> dict[tuple[str, ...],
         found[("down", "right")] = (
             f"the mask lies {_offset(camera, placement.down, placement.right)} than the camera file has it"
         )
-    if placement.turn:
+    if placement.rotation:
         mirrored = camera.direction in ("left", "down")  # the turned view is then a mirror image
-        degrees = math.degrees(placement.turn / radius(camera)) * (-1 if mirrored else 1)
-        found[("turn",)] = (
+        degrees = math.degrees(placement.rotation / radius(camera)) * (-1 if mirrored else 1)
+        found[("rotation",)] = (
             f"the mask is rotated {abs(degrees):.2f} degrees {'clockwise' if degrees > 0 else 'anticlockwise'}"
         )
-    if placement.growth:
-        growth = placement.growth / radius(camera)
-        found[("growth",)] = f"the mask is {'magnified' if growth > 0 else 'shrunk'} by {abs(growth):.2%}"
+    if placement.magnification:
+        growth = placement.magnification / radius(camera)
+        found[("magnification",)] = f"the mask is {'magnified' if growth > 0 else 'shrunk'} by {abs(growth):.2%}"
     return found
 
 

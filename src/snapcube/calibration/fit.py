@@ -1,112 +1,102 @@
-"""Fitting a mask's placement to a small part of a pixel."""
+"""Fitting a mask's placement to one half of the patches, and testing it on the other."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
+from scipy.optimize import approx_fprime, least_squares
 
-from snapcube.calibration.descent import descend
-from snapcube.calibration.evidence import Evidence, misfit, surely_better, unexplained
-from snapcube.calibration.placement import MovableMask, Placement, mean_step
+from snapcube.calibration.placement import MovableMask, Placement
+from snapcube.calibration.regression import Sample, gain, likely_better, surely_better, unexplained
+from snapcube.reconstruction.patches import Patches
 
-_PROBE, _NEGLIGIBLE, _RIVALRY = 0.02, 0.03, 2.5  # pixels
+_PROBE, _NEGLIGIBLE = 0.02, 0.05  # pixels
+_TOLERANCE, _MOST_STEPS, _REWEIGHTINGS = 1e-3, 8, 2
 
 
+@dataclass(frozen=True, eq=False)
 class Fit:
-    """One way up of a mask, against the evidence."""
+    """A mask against the frames. Each patch's spectrum is free in every band, unless `spectra` confines it.
 
-    def __init__(self, evidence: Evidence, mask: MovableMask) -> None:
-        self.evidence, self.mask = evidence, mask
-        self.residuals = cache(lambda placement: evidence.residuals(self._patterns(placement)))
-        self.chance = evidence.chance(self._patterns(Placement()))
+    With `continuous` light may also lie between the bands, at every pixel of a prism's dispersion.
+    """
 
-    def shares(self, placement: Placement) -> np.ndarray:
-        return unexplained(self.residuals(placement))
+    training: Sample
+    test: Sample
+    mask: MovableMask
+    continuous: bool = False
+    spectra: np.ndarray | None = None  # K x bands
+    _errors: dict[Placement, np.ndarray] = field(default_factory=dict, init=False)
 
-    def score(self, shares: np.ndarray) -> float:
-        """The share of the detail that is explained, beyond chance."""
-        return max(1 - shares.mean() / self.chance.mean(), 0.0)
+    def patterns(self, patches: Patches, placement: Placement) -> np.ndarray:
+        """Patches x K x height x width: what each of the K unknowns of a spectrum prints."""
+        camera, behind = self.mask.camera, partial(self.mask.behind, placement)
+        shifts = placement.shifts(camera)
+        if self.continuous and shifts.max() >= camera.bands:
+            lags = np.arange(camera.spread + 1)
+            nearest = np.abs(lags[:, None] - shifts).argmin(1)
+            return patches.patterns(lambda part: _bands(behind(part), nearest), lags)
+        patterns = patches.patterns(behind, shifts)
+        return patterns if self.spectra is None else np.einsum("kb,nbyx->nkyx", self.spectra, patterns)
 
-    def best(self, start: Placement) -> Placement:
-        """The best placement near `start`.
+    def errors(self, placement: Placement) -> np.ndarray:
+        """Each test patch's squared error, over its detail, when every pixel is predicted from the others."""
+        if placement not in self._errors:
+            self._errors[placement] = unexplained(self._residuals(self.test, placement, leave_one_out=True))
+        return self._errors[placement]
 
-        A smear that ends short of the first or last band shows only that the scene has no light there.
-        """
-        found = self._best_of_all(start)
-        slack = mean_step(self.mask.camera)
-        inside = found.stretch < -slack and -slack < found.right < slack - found.stretch
-        return (
-            self._unstretched(found._replace(right=0, stretch=0))
-            if inside and not self.shows_separate_bands(found)
-            else found
-        )
+    def beats(self, placement: Placement, other: Placement) -> bool:
+        return surely_better(self.errors(placement), self.errors(other))
 
-    def _unstretched(self, start: Placement) -> Placement:
-        return self.refined(self._least(_along(start)), ["down", "right", "turn", "growth"])
-
-    def _best_of_all(self, start: Placement) -> Placement:
-        free = [name for name in Placement._fields if self.mask.camera.spread or name != "stretch"]
-        found = self.refined(start, free)
-        if not self.mask.camera.spread:
-            return found
-        # Along the dispersion, many offsets print nearly the same pattern, and so does a slight stretch.
-        rival = self._least(_along(found if abs(found.stretch) > _RIVALRY else found._replace(stretch=0)))
-        if np.abs(np.subtract(rival, found)).max() < 0.15:
-            return found
-        return self._least([found, self.refined(rival, free)])
-
-    def shows_separate_bands(self, best: Placement) -> bool:
-        """Whether the frames hold distinct copies of the mask, as simulated ones do, and not a real prism's smear."""
-        sharp, smeared = self.shares(best), self.smeared_shares(best)
-        return (smeared - sharp).mean() > 0.03 and surely_better(sharp, smeared, 0.97)
-
-    def smeared_shares(self, near: Placement) -> np.ndarray:
-        """The best `shares` close to a placement, with each band spread over its step as behind a real prism."""
-        quarter = mean_step(self.mask.camera) / 4
-        if abs(near.stretch) < 4 * quarter:
-            near = near._replace(right=near.right + near.stretch / 2, stretch=0)
-
-        def shares(right: float) -> np.ndarray:
-            one, other = (self.mask.sampler(near._replace(right=right + side)) for side in (-quarter, quarter))
-            camera = near.stretched(self.mask.camera)
-            patterns = self.evidence.patterns(camera, lambda rows, columns: one(rows, columns) + other(rows, columns))
-            return unexplained(self.evidence.residuals(patterns))
-
-        return min(map(shares, {near.right, np.floor(near.right) + quarter, np.ceil(near.right) - quarter}), key=misfit)
+    def likelihood(self, placement: Placement) -> float:
+        """Of the training patches, as a logarithm."""
+        return gain(unexplained(self._residuals(self.training, placement)), 1)
 
     def refined(self, start: Placement, free: Sequence[str]) -> Placement:
-        return descend(self.residuals, start, dict.fromkeys(free, _PROBE))
+        """The likeliest placement near `start`, by iteratively reweighted least squares."""
 
-    def simplified(self, best: Placement, least_stretch: float) -> Placement:
-        """The plainest placement that is as good: 0 wherever that will do, and else a round number if one will."""
-        if abs(best.stretch) < 0.1:
-            best = best._replace(stretch=0)
-        else:  # it changes the cube's width, so it must earn its place
-            rival = self._unstretched(best._replace(right=best.right + best.stretch / 2, stretch=0))
-            if abs(best.stretch) < least_stretch or not surely_better(self.shares(best), self.shares(rival), 0.97):
-                best = rival
-        for name in reversed(Placement._fields):
-            value = getattr(best, name)
-            halves = (-0.5, 0.5) if name == "right" and self.mask.camera.spread and abs(value) > 1 else ()
-            for rounder in (0, *halves, *(() if name in ("turn", "growth") else (round(value),))):
-                plainer = best._replace(**{name: rounder})
-                if abs(value - rounder) < _NEGLIGIBLE or not surely_better(
-                    self.shares(best), self.shares(plainer), 0.995
-                ):
-                    best = plainer
-                    break
-        free = [name for name, value in best._asdict().items() if value % 1]
-        best = self.refined(best, free) if free else best
-        return Placement(*(round(value) if abs(value - round(value)) < _NEGLIGIBLE else value for value in best))
+        def moved(steps: np.ndarray) -> Placement:
+            changes = zip(free, steps.tolist(), strict=True)
+            return start._replace(**{name: getattr(start, name) + step for name, step in changes})
 
-    def _least(self, placements: list[Placement]) -> Placement:
-        return min(placements, key=lambda placement: misfit(self.shares(placement)))
+        def residuals(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return (self._residuals(self.training, moved(steps)) * weights).ravel()
 
-    def _patterns(self, placement: Placement) -> np.ndarray:
-        return self.evidence.patterns(placement.stretched(self.mask.camera), self.mask.sampler(placement))
+        def jacobian(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return approx_fprime(steps, residuals, _PROBE, weights)
+
+        for _ in range(_REWEIGHTINGS if free else 0):
+            weights = unexplained(self._residuals(self.training, start))[:, None] ** -0.5
+            zero = np.zeros(len(free))
+            steps = least_squares(residuals, zero, jacobian, ftol=_TOLERANCE, max_nfev=_MOST_STEPS, args=[weights]).x
+            start = moved(steps)
+            if np.abs(steps).max() < _NEGLIGIBLE:
+                break
+        return start
+
+    def simplified(self, best: Placement, names: Sequence[str], nuisances: Sequence[str] = ()) -> Placement:
+        """Backward elimination: each field becomes 0, or else a whole number, unless the test patches object."""
+        free = [*names, *nuisances]
+        for name in names:
+            value, others = getattr(best, name), [other for other in free if other != name]
+            zero, whole = best._replace(**{name: 0}), best._replace(**{name: round(value)})
+            if (
+                abs(value) < _NEGLIGIBLE
+                or not self.beats(best, zero)
+                or (abs(value) < 1 and not self.beats(best, zero := self.refined(zero, others)))
+            ):
+                best, free = zero, others
+            elif abs(value - round(value)) < _NEGLIGIBLE or (
+                name in ("down", "right") and not likely_better(self.errors(best), self.errors(whole))
+            ):
+                best, free = whole, others
+        return best
+
+    def _residuals(self, sample: Sample, placement: Placement, leave_one_out: bool = False) -> np.ndarray:
+        return sample.residuals(sample.regressors(self.patterns(sample.patches, placement)), leave_one_out)
 
 
-def _along(placement: Placement) -> list[Placement]:
-    """The placement and its neighbours along the dispersion."""
-    offsets = round(placement.right) + np.arange(-_RIVALRY, _RIVALRY + 0.1, 0.25)
-    return [placement, *(placement._replace(right=right) for right in offsets.tolist())]
+def _bands(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Some bands of a mask, unless it has one for all."""
+    return values if values.shape[-1] == 1 else values[..., numbers]

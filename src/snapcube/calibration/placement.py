@@ -1,129 +1,111 @@
 """Where a mask really lies, and the camera that has it there."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 
 from snapcube.camera import Camera
 from snapcube.camera.masks import repeating_cell
-from snapcube.reconstruction.patches import Sampler
+from snapcube.camera.validation import MAX_TRANSMISSION
+from snapcube.reconstruction.patches import Patches
 
-LEAST_UNKNOWN = 0.35  # of a pixel: with less, it counts as known
+_CORNER = 256  # pixels each way, which give the mask's mean
 _STRIP = 64  # rows resampled at once
-
-# What lies past a mask's edges: its mean, itself again, its last pixel, its reflection, or no light.
-# "cut" also darkens the pixels that lie only partly outside.
-Edge = Literal["unknown", "wrap", "repeat", "mirror", "dark", "cut"]
 
 
 class Placement(NamedTuple):
-    """How a turned mask and its dispersion differ from the camera's. Every field is in pixels."""
+    """How a turned mask and its dispersion differ from the camera's, in pixels."""
 
     down: float = 0
     right: float = 0
-    turn: float = 0  # clockwise about the middle, at half the mask's longer side
-    growth: float = 0  # outwards, at the same distance
+    rotation: float = 0  # clockwise about the middle, at half the mask's longer side
+    magnification: float = 0  # outwards, at the same distance
     stretch: float = 0  # added to the greatest shift, and in proportion to the others
+    # The a of a kernel [a, 1 - 2a, a]. Interpolation blurs too, so without it a soft mask passes for a moved one.
+    blur_down: float = 0
+    blur_right: float = 0
 
     def moves(self, camera: Camera, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far down and right the mask has moved at these pixels of the turned scene."""
-        if not (self.turn or self.growth):
-            return np.array(self.down), np.array(self.right)
         height, width = camera.turned(camera.mask).shape[:2]
         y, x = (rows - (height - 1) / 2) / radius(camera), (columns - (width - 1) / 2) / radius(camera)
-        return self.down + self.growth * y + self.turn * x, self.right + self.growth * x - self.turn * y
+        return (
+            self.down + self.magnification * y + self.rotation * x,
+            self.right + self.magnification * x - self.rotation * y,
+        )
 
-    def stretched(self, camera: Camera) -> Camera:
-        if not self.stretch:
-            return camera
-        return replace(camera, shifts=tuple(np.multiply(camera.shifts, 1 + self.stretch / max(camera.shifts))))
+    def shifts(self, camera: Camera) -> np.ndarray:
+        factor = 1 + self.stretch / max(camera.shifts) if self.stretch else 1
+        return (factor * np.array(camera.shifts)).round(6)
+
+    def unblurred(self) -> "Placement":
+        return self._replace(blur_down=0, blur_right=0)
 
 
 def radius(camera: Camera) -> float:
     return max(camera.mask.shape[:2]) / 2
 
 
-def mean_step(camera: Camera) -> float:
-    return max(camera.shifts) / max(camera.bands - 1, 1)
-
-
 class MovableMask:
-    """A camera's turned mask, continued past its edges. A mosaic always wraps."""
+    """A camera's turned mask. Past its edges a repeating mask goes on, and any other is taken to be its own mean."""
 
-    def __init__(self, camera: Camera, edge: Edge = "unknown") -> None:
-        self.camera = camera
-        self._mask = camera.turned(camera.mask)
+    def __init__(self, camera: Camera) -> None:
+        self.camera, self._mask = camera, camera.turned(camera.mask)
         cell = repeating_cell(self._mask)
-        self.edge: Edge = edge if cell is None else "wrap"
-        self.shape = self._mask.shape[:2]
-        self.periods = self.shape if cell is None else cell.shape[:2]
-        self.fill = camera.transmission(self._mask[:256, :256]).mean((0, 1)) * (self.edge not in ("dark", "cut"))
+        self.repeats = cell is not None
+        self._known = self._mask if cell is None else cell
+        self._mean = camera.transmission(self._mask[:_CORNER, :_CORNER]).mean((0, 1))
 
-    def sources(self, positions: np.ndarray, axis: int) -> np.ndarray:
-        """The pixels of the file that continue it to these positions."""
-        length = self.shape[axis]
-        if self.edge == "wrap":
-            return np.where(beyond(positions, length), positions % self.periods[axis], positions)
-        if self.edge == "mirror":
-            positions = np.minimum(positions % (2 * length), (-1 - positions) % (2 * length))
-        return positions.clip(0, length - 1)
+    def behind(self, placement: Placement, patches: Patches) -> np.ndarray:
+        """A `Sampler` of the moved mask, which is dark beyond the scene's ends."""
+        wider = patches.widened(1)
+        columns = wider.pixels[1][..., None]
+        values = self._moved(placement, wider) * ((columns >= 0) & (columns < self._mask.shape[1]))
+        return _blurred(_blurred(values, placement.blur_down, 1), placement.blur_right, 2)
 
-    def filled(self, positions: np.ndarray, axis: int) -> np.ndarray:
-        """How much of a pixel at each position is `fill`."""
-        return beyond(positions, self.shape[axis]) * (self.edge in ("unknown", "dark", "cut"))
+    def placed(self, placement: Placement) -> Camera:
+        """The camera with its mask moved, for frames of the same size."""
+        camera = replace(self.camera, shifts=tuple(placement.shifts(self.camera)))
+        height, width = len(self._mask), self._mask.shape[1] + self.camera.spread - camera.spread
+        whole = not (placement.down % 1 or placement.right % 1 or placement.rotation or placement.magnification)
+        if whole and camera.filters is not None:  # the table stays, with one more filter if the mean is needed
+            rows, columns = np.ogrid[:height, :width]
+            numbers, unknown = self._entries(rows - int(placement.down), columns - int(placement.right))
+            filters = np.vstack([camera.filters, self._mean]) if unknown.any() else camera.filters
+            numbers = np.where(unknown, np.int32(len(camera.filters)), numbers)
+            return replace(camera, mask=camera.unturned(numbers), filters=filters)
+        tops = np.arange(0, height, _STRIP)
+        strips = Patches(tops, np.zeros_like(tops), _STRIP, width)
+        mask = np.concatenate([self._moved(placement, strips[i : i + 1])[0] for i in range(len(tops))])[:height]
+        return replace(camera, mask=camera.unturned(mask.clip(max=MAX_TRANSMISSION, out=mask)), filters=None)
 
-    def sampler(self, placement: Placement) -> Sampler:
-        """Transmissions once the mask has moved. A pixel averages the parts of the mask that cover it."""
-
-        def sample(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            down, right = placement.moves(self.camera, rows, columns)
-            values = sum(
-                self._at(rows - whole_down, columns - whole_right) * (row_share * column_share)[..., None]
-                for whole_down, row_share in _straddled(down)
-                for whole_right, column_share in _straddled(right)
-            )
-            lit = self._filled(rows - down, columns - right)[..., None] == 0 if self.edge == "cut" else True
-            return values * lit  # type: ignore[return-value]
-
-        return sample
-
-    def placed(self, placement: Placement) -> tuple[Camera, np.ndarray]:
-        """The camera with its mask moved, for frames of the same size, and how much of each turned pixel is unknown."""
-        camera = placement.stretched(self.camera)
-        rows, columns = np.arange(self.shape[0])[:, None], np.arange(self.shape[1] + self.camera.spread - camera.spread)
+    def _moved(self, placement: Placement, patches: Patches) -> np.ndarray:
+        """Transmissions, by bilinear interpolation in the window of the mask that each patch comes from."""
+        rows, columns = patches.pixels
         down, right = placement.moves(self.camera, rows, columns)
-        unknown = self._filled(rows - down, columns - right) * (self.edge == "unknown")
-        if camera.filters is not None and not ((down % 1).any() or (right % 1).any()):
-            return self._renumbered(rows - int(down), columns - int(right)), unknown
-        sample = self.sampler(placement)
-        mask = np.concatenate([sample(rows[top : top + _STRIP], columns) for top in range(0, len(rows), _STRIP)])
-        return replace(camera, mask=camera.unturned(mask.clip(0, 2)), filters=None), unknown
+        sources = np.stack([columns - right, rows - down], 3)
+        corners = np.floor(sources.min((1, 2))).astype(int)
+        sources -= corners[:, None, None]
+        width, height = np.ceil(sources.max((0, 1, 2))).astype(int) + 1
+        entries, unknown = self._entries(*Patches(corners[:, 1], corners[:, 0], height, width).pixels)
+        windows = self.camera.transmission(entries)
+        windows[unknown] = self._mean
+        if windows.shape[:3] == sources.shape[:3] and not (sources % 1).any():
+            return windows
+        grid = torch.from_numpy((2 * sources + 1) / (width, height) - 1).float()
+        moved = F.grid_sample(torch.from_numpy(windows).permute(0, 3, 1, 2), grid, align_corners=False)
+        return moved.permute(0, 2, 3, 1).numpy()
 
-    def _entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self._mask[self.sources(rows, 0), self.sources(columns, 1)]
-
-    def _filled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.maximum(self.filled(rows, 0), self.filled(columns, 1))
-
-    def _at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        values = self.camera.transmission(self._entries(rows, columns))
-        values[self._filled(rows, columns) > 0] = self.fill
-        return values
-
-    def _renumbered(self, rows: np.ndarray, columns: np.ndarray) -> Camera:
-        """A move by whole pixels keeps a table of filters, and adds `fill` to it if that is needed."""
-        filters, filled = np.asarray(self.camera.filters), self._filled(rows, columns) > 0
-        numbers = np.where(filled, np.int32(len(filters)), self._entries(rows, columns))
-        return replace(self.camera, mask=numbers, filters=np.vstack([filters, self.fill]) if filled.any() else filters)
+    def _entries(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mask's entries at any pixels, and where they are unknown."""
+        wrapped = rows % self._known.shape[0], columns % self._known.shape[1]
+        return self._known[wrapped], ((rows != wrapped[0]) | (columns != wrapped[1])) & (not self.repeats)
 
 
-def _straddled(move: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The whole moves on either side of this one, each with its share."""
-    whole, part = np.floor(move).astype(int), np.asarray(move % 1, np.float32)
-    return [(whole, 1 - part), (whole + 1, part)] if part.any() else [(whole, 1 - part)]
-
-
-def beyond(positions: np.ndarray, length: int) -> np.ndarray:
-    """How much of a pixel at each position lies outside the mask."""
-    return np.maximum(-positions, positions - (length - 1)).clip(0, 1)
+def _blurred(values: np.ndarray, share: float, axis: int) -> np.ndarray:
+    """With each pixel giving this share to both its neighbours along an axis, whose ends are dropped."""
+    before, middle, after = (values[(slice(None),) * axis + (part,)] for part in np.s_[:-2, 1:-1, 2:])
+    return middle + np.float32(share) * (before + after - 2 * middle) if share else middle

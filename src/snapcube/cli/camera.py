@@ -148,7 +148,11 @@ def check(
     raw = list(islice((frame for file in frames for frame in read_frames(file)), _MOST_FRAMES))
     with naming(f"{path} with {frames[0]}{', ...' if frames[1:] else ''}"):
         report = check_camera(camera, raw)
-    for label, findings in (("mistake", report.mistakes), ("within tolerance", report.notes)):
+    for label, findings in (
+        ("mistake", report.mistakes),
+        ("within tolerance", report.notes),
+        ("cannot tell", report.undecided),
+    ):
         for finding in findings:
             typer.echo(f"{label}: {finding}")
     if report.camera:

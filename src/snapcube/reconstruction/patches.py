@@ -1,105 +1,109 @@
-"""Small squares of a frame, and the pattern that the mask prints on them.
+"""Small patches of a frame, and the patterns that the mask prints on them.
 
-A scene is mostly smooth and a mask is not. So within a patch, a frame's fine detail is close to a sum of the
-bands' patterns, each weighted by how much light that band has there.
+A scene is mostly smooth and a mask is not. So within a patch `H y ~ sum over bands b of s_b H m_b`, where H is a
+high-pass, y the frame, m_b the mask as band b lands on the sensor, and s the patch's spectrum.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.camera import Camera
-from snapcube.physics.optics import Optics
+from snapcube.physics.maps import high_pass
 
-SIDE = 18  # taking the detail costs the rim, and leaves 16 x 16
-_CHUNK = 2**22  # values of the mask in memory at once
+SIDE = 18  # the high-pass costs the rim, and leaves 16 x 16
+_CHUNK = 2**22  # values of the patterns in memory at once
+_RIDGE, _TINY = 1e-5, 1e-20  # of a Gram matrix's trace; for a patch that no light reaches
 
-Sampler = Callable[[np.ndarray, np.ndarray], np.ndarray]  # transmissions at rows and columns of the turned scene
+Sampler = Callable[["Patches"], np.ndarray]  # patches x rows x columns x (bands or 1) transmissions of a turned mask
 
 
 @dataclass(frozen=True)
 class Patches:
-    """The top left corners of squares in the turned frame."""
+    """Rectangles of one size in the turned frame."""
 
     tops: np.ndarray
     lefts: np.ndarray
-    side: int = SIDE
+    height: int
+    width: int
 
     @staticmethod
-    def grid(shape: tuple[int, ...], most: int) -> "Patches":
-        """Up to `most` patches, spread evenly. None fit a frame narrower than `SIDE`."""
-        down, across = (max((length - 2) // (SIDE - 2), 0) for length in shape)
+    def grid(shape: tuple[int, ...], most: int, side: int = SIDE) -> "Patches":
+        """Up to `most` squares, spread evenly. None fit a frame narrower than `side`."""
+        down, across = (max((length - 2) // (side - 2), 0) for length in shape)
         while down * across > most:
             down, across = (down - 1, across) if down > across else (down, across - 1)
         tops, lefts = (
-            np.linspace(0, length - SIDE, n).astype(int) for length, n in zip(shape, (down, across), strict=True)
+            np.linspace(0, length - side, n).astype(int) for length, n in zip(shape, (down, across), strict=True)
         )
-        return Patches(tops.repeat(across), np.tile(lefts, down))
+        return Patches(tops.repeat(across), np.tile(lefts, down), side, side)
 
     def __len__(self) -> int:
         return len(self.tops)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Patches":
-        return Patches(self.tops[chosen], self.lefts[chosen], self.side)
+        return replace(self, tops=self.tops[chosen], lefts=self.lefts[chosen])
 
-    def widened(self, margin: int) -> "Patches":
-        return Patches(self.tops - margin, self.lefts - margin, self.side + 2 * margin)
+    @property
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Row and column numbers, which broadcast to patches x height x width."""
+        rows, columns = np.ogrid[: self.height, : self.width]
+        return self.tops[:, None, None] + rows, self.lefts[:, None, None] + columns
+
+    def widened(self, margin: int = 0, left: int = 0) -> "Patches":
+        """With `margin` more pixels all round, and `left` more on that side."""
+        height, width = self.height + 2 * margin, self.width + 2 * margin + left
+        return Patches(self.tops - margin, self.lefts - margin - left, height, width)
+
+    def chunks(self, bands: int) -> Iterator[slice]:
+        """Runs of patches whose patterns take little memory."""
+        count = max(_CHUNK // (self.height * self.width * bands), 1)
+        return (slice(first, first + count) for first in range(0, len(self), count))
 
     def cut(self, frame: np.ndarray, stride: int = 1) -> np.ndarray:
-        """Patches x side x side values of a turned frame, or every `stride`th of their rows and columns."""
-        windows = sliding_window_view(frame, (self.side, self.side))
+        """Patches x height x width values of a turned frame, or every `stride`th of their rows and columns."""
+        windows = sliding_window_view(frame, (self.height, self.width))
         return windows[:, :, stride // 2 :: stride, stride // 2 :: stride][self.tops, self.lefts]
 
-    def patterns(self, camera: Camera, spectra: np.ndarray, sample: Sampler | None = None) -> np.ndarray:
-        """Patches x K x side x side of what the camera records of even scenes with these K x bands spectra."""
-        count = max(_CHUNK // (self.side * (self.side + camera.spread) * camera.bands), 1)
-        parts = [self[first : first + count]._bands(camera, sample) for first in range(0, len(self), count)]
-        mixed = np.concatenate([spectra.astype(np.float32) @ part.flatten(2).numpy() for part in parts])
-        return mixed.reshape(len(self), -1, self.side, self.side)
-
-    def mask_behind(self, camera: Camera, reach: int, sample: Sampler | None = None) -> np.ndarray:
-        """The turned mask under each patch and for `reach` columns to its left, dark beyond the scene's ends."""
-        rows = self.tops[:, None, None] + np.arange(self.side)[:, None]
-        columns = self.lefts[:, None, None] + np.arange(-reach, self.side)
-        height, width = camera.turned(camera.mask).shape[:2]
-        if sample is None:
-            mask = camera.transmission(camera.turned(camera.mask)[rows % height, columns % width])
-        else:
-            mask = sample(rows, columns)
-        return mask * ((columns >= 0) & (columns < width))[..., None] if reach else mask
-
-    def _bands(self, camera: Camera, sample: Sampler | None) -> torch.Tensor:
-        """Each band's pattern: its mask, from as far back as the prism has moved it."""
-        mask = torch.from_numpy(self.mask_behind(camera, camera.spread, sample)).permute(0, 3, 1, 2)
-        if not camera.spread:
-            return mask
-        if mask.shape[1] == 1:
-            return Optics(mask, tuple(camera.spread - shift for shift in camera.shifts)).windows(mask)
-        back = [(camera.spread - shift, camera.spread) for shift in camera.shifts]
-        planes = zip(mask.split(1, 1), back, strict=True)
-        return torch.cat([Optics(plane, lag).windows(plane)[:, :1] for plane, lag in planes], 1)
+    def patterns(self, mask: Sampler, shifts: Sequence[float]) -> np.ndarray:
+        """Patches x bands x height x width: each band's mask, from as far back as the prism has moved it."""
+        spread = math.ceil(max(shifts))
+        strips = np.moveaxis(mask(self.widened(left=spread)), 3, 1)
+        if not spread:
+            return strips
+        copies = np.moveaxis(sliding_window_view(strips, self.width, 3)[:, :, :, ::-1], 3, 2)
+        bands, parts = np.arange(len(shifts)) % strips.shape[1], np.float32(shifts)[:, None, None] % 1
+        near = copies[:, bands, np.floor(shifts).astype(int)]
+        return near + parts * (copies[:, bands, np.ceil(shifts).astype(int)] - near) if parts.any() else near
 
 
-def detail(squares: np.ndarray) -> np.ndarray:
-    """Each pixel less the mean of the 3 x 3 around it, over the last two axes and without their rim."""
-    rows = squares[..., :-2, :] + squares[..., 1:-1, :] + squares[..., 2:, :]
-    return squares[..., 1:-1, 1:-1] - (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+def mask_behind(camera: Camera, patches: Patches) -> np.ndarray:
+    """The camera's own `Sampler`, which is dark beyond the scene's ends."""
+    mask, (rows, columns) = camera.turned(camera.mask), patches.pixels
+    inside = columns.clip(0, mask.shape[1] - 1)
+    values = camera.transmission(mask[rows, inside])
+    values[np.broadcast_to(columns != inside, values.shape[:3])] = 0
+    return values
+
+
+def detail(images: np.ndarray) -> np.ndarray:
+    """`high_pass` over the last two axes, without their rim."""
+    maps = torch.from_numpy(np.require(images, np.float32, ["C", "W"])).view(1, -1, *images.shape[-2:])
+    return high_pass(maps).numpy().reshape(images.shape)[..., 1:-1, 1:-1]
 
 
 def flat(squares: np.ndarray) -> np.ndarray:
     return squares.reshape(*squares.shape[:-2], squares.shape[-2] * squares.shape[-1])
 
 
-def smooth_spectra(bands: int, most: int) -> np.ndarray:
-    """K x bands cosines, from the slowest up."""
-    return np.cos(np.arange(min(bands, most))[:, None] * np.pi * (np.arange(bands) + 0.5) / bands)
-
-
 def orthonormal(vectors: np.ndarray) -> np.ndarray:
     """Gram-Schmidt on each patch's K x pixels vectors. One that adds nothing new shrinks to nothing."""
-    gram = (vectors @ vectors.mT).astype(np.float64)
-    ridge = 1e-5 * np.trace(gram, axis1=-2, axis2=-1)[..., None, None] + 1e-20
-    return np.linalg.inv(np.linalg.cholesky(gram + ridge * np.eye(gram.shape[-1]))).astype(np.float32) @ vectors
+    rows = torch.from_numpy(vectors)
+    gram = (rows @ rows.mT).double()
+    diagonal = gram.diagonal(dim1=-2, dim2=-1)
+    diagonal += _RIDGE * diagonal.sum(-1, keepdim=True) + _TINY
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(gram).float(), rows, upper=False).numpy()
