@@ -154,9 +154,9 @@ def check_pair(path: Path) -> None:
     """Refuse to write a header and its .img if that would leave half of another pair to be read wrongly."""
     image = path.with_suffix(".img")
     if path.is_file() and (data := data_of(path)) not in (None, image):
-        raise SnapcubeError(f"is the header of {data}; choose another name")
+        raise SnapcubeError(f"{path}: is the header of {data}, and would be lost; choose another output")
     if image.is_file() and (header := header_of(image)) and not (path.exists() and header.samefile(path)):
-        raise SnapcubeError(f"would replace {image}, the data of {header.name}; choose another name")
+        raise SnapcubeError(f"{image}: is the data of {header.name}, and would be lost; choose another output")
 
 
 def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | None) -> None:

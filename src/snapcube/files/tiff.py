@@ -48,7 +48,9 @@ def _stored(series: tifffile.TiffPageSeries) -> Stored:
     bits = series.keyframe.bitspersample
 
     def load(page: int | None = None) -> np.ndarray:
-        return calibrated(series.asarray(key=page), gain, offset, no_data)
+        if not (pixels := series.asarray(key=page)).size:  # as for a type of sample that tifffile does not know
+            raise SnapcubeError("is damaged, or holds an unknown type of sample")
+        return calibrated(pixels, gain, offset, no_data)
 
     return Stored(
         shape,

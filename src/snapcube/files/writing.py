@@ -30,13 +30,13 @@ def check_writable(path: str | Path, kind: Kind | None = "cube") -> None:
             raise SnapcubeError("already exists; name a file with an extension, or a new folder for the band images")
         if path.is_dir() and not band_folder:
             raise SnapcubeError("is a folder; name a file")
-        if path.suffix.lower() == ".hdr":
-            check_pair(path)
         ancestor = next(folder for folder in path.absolute().parents if folder.exists())
         if not ancestor.is_dir():
             raise SnapcubeError(f"cannot be written: {ancestor} is not a folder")
         if not os.access(ancestor, os.W_OK | os.X_OK):
             raise SnapcubeError(f"cannot be written: no permission to write in {ancestor}")
+    if path.suffix.lower() == ".hdr":
+        check_pair(path)
 
 
 def write_frame(path: str | Path, array: np.ndarray) -> None:
