@@ -10,7 +10,7 @@ from hypothesis import settings
 from scipy import ndimage
 
 from snapcube import Camera, Cube, read_frame
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.cli import main
 from snapcube.physics import masks
 from snapcube.physics.scenes import dead_leaves

@@ -10,7 +10,7 @@ import tifffile
 from scipy.io import savemat
 
 from snapcube import Camera
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.cli import main
 
 ROOT = Path(__file__).parents[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +23,7 @@ class Cube:
     """
 
     def __init__(self, data: ArrayLike, wavelengths: ArrayLike | None = None) -> None:
-        self.data: np.ndarray = np.asarray(data, np.float32)
+        self.data: np.ndarray = as_array(data).astype(np.float32, copy=False)
         self.wavelengths: np.ndarray | None = None if wavelengths is None else _as_wavelengths(wavelengths)
         if self.data.ndim != 3 or not self.data.size:
             raise SnapcubeError(f"a cube is rows x columns x bands, not {shape_text(self.data.shape)}")
@@ -64,6 +65,24 @@ class Cube:
     def save(self, path: str | Path) -> None:
         """Write atomically, in the format that the extension names. With none, write a folder of band images."""
         write_array(path, "cube", self.data, self.wavelengths)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Also from a tensor of any type, on any device, with or without a gradient."""
+    if hasattr(values, "detach"):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu()
+    return np.asarray(values)
+
+
+def as_cube(cube: Cube | ArrayLike) -> Cube:
+    return cube if isinstance(cube, Cube) else Cube(cube)
+
+
+def is_batch(cubes: Any) -> bool:
+    """Whether these are several cubes: a list of them, or an array with one more axis in front."""
+    if isinstance(cubes, list | tuple) and cubes:
+        return isinstance(cubes[0], Cube) or np.ndim(cubes[0]) == 3
+    return getattr(cubes, "ndim", 0) == 4 and len(cubes) > 0
 
 
 def read_cube(path: str | Path, bands: int | None = None) -> Cube:

@@ -9,10 +9,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from snapcube.cube import Cube
+from snapcube.cube import Cube, as_cube, is_batch
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import finite_float32, naming, shape_text
 
@@ -31,12 +33,25 @@ class Scores:
     psnr_per_band: tuple[float, ...]
 
 
-def evaluate(cube: Cube, truth: Cube, protocol: str = "float", peak: float = 1.0) -> Scores:
-    """Score a cube against the truth, which is resampled to its wavelengths. `peak` is the full scale of both."""
-    with naming("the truth"):
-        reference = finite_float32(truth.resample(cube.wavelengths).data)
+def evaluate(cube: Cube | ArrayLike, truth: Cube | ArrayLike, protocol: str = "float", peak: float = 1.0) -> Any:
+    """The `Scores` of a cube against the truth, or a list of them for two batches. `peak` is the full scale of both.
+
+    The truth is resampled to the cube's wavelengths.
+    """
+    if not is_batch(cube) and not is_batch(truth):
+        return _scores(cube, truth, protocol, peak)
+    cubes, truths = (list(cast(Any, side)) if is_batch(side) else [side] for side in (cube, truth))
+    if len(cubes) != len(truths):
+        raise SnapcubeError(f"there are {len(cubes)} cubes, but {len(truths)} truths")
+    return [_scores(one, other, protocol, peak) for one, other in zip(cubes, truths, strict=True)]
+
+
+def _scores(cube: Cube | ArrayLike, truth: Cube | ArrayLike, protocol: str, peak: float) -> Scores:
     with naming("the cube"):
+        cube = as_cube(cube)
         estimate = finite_float32(cube.data)
+    with naming("the truth"):
+        reference = finite_float32(as_cube(truth).resample(cube.wavelengths).data)
     _check_comparable(estimate, reference, protocol, peak)
     _check_same_scale(estimate, reference)
     if min(estimate.shape[:2]) <= 2 * _WINDOW_RADIUS:

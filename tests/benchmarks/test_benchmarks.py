@@ -7,7 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from snapcube import Reconstructor, evaluate, read_cube, read_frame
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.reports.tables import Table
 
 one_camera = pytest.mark.parametrize("small_camera", ["cassi"], indirect=True)

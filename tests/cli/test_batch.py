@@ -10,7 +10,7 @@ import tifffile
 from scipy.io import savemat
 
 from snapcube import Cube, read_cube
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.files import write_frame
 from snapcube.reconstruction.jobs import find_sources, plan, subfolders
 

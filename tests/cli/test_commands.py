@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from snapcube import Reconstructor, evaluate, read_cube
-from snapcube.methods.networks.weights import shipped_path
+from snapcube.methods.weights import shipped_path
 
 RECONSTRUCT = ("reconstruct", "--camera", "rig.toml")
 

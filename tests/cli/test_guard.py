@@ -14,7 +14,7 @@ from snapcube.camera.writing import camera_files
 from snapcube.cli.guard import protect, training_files
 from snapcube.errors import SnapcubeError
 from snapcube.files import write_frame
-from snapcube.methods.networks.weights import shipped_path
+from snapcube.methods.weights import shipped_path
 
 pytestmark = pytest.mark.parametrize("small_camera", ["cassi"], indirect=True)
 ABLATION = "benchmark ablation scenes --val bands --camera rig.toml --steps 1 --variation bare"

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from snapcube.benchmarks.cost import parameters
+from snapcube.methods.catalogue import build_network
 from snapcube.methods.networks.s2mlp.blocks import CycleFC, WindowAttention
-from snapcube.methods.networks.weights import build_network
+from snapcube.physics.kinds.cassi import Cassi
 from snapcube.physics.measurement import Measurement, exposure_of
-from snapcube.physics.optics import Optics
 
 
 @given(st.integers(1, 13), st.sampled_from([1, 3, 4, 11]), st.booleans(), st.integers(1, 7), st.integers(1, 7))
@@ -39,14 +39,13 @@ def test_parameters_are_within_a_tenth_of_the_papers(kind):
 
 def test_loss_is_dual_domain_with_deep_supervision():
     network = build_network("s2mlp", "cassi", 4, {"channels": 8})
-    optics, truth = Optics(torch.rand(1, 1, 6, 7).round(), (0, 2, 4, 6)), torch.rand(2, 4, 6, 7)
+    optics, truth = Cassi(torch.rand(1, 1, 6, 7).round(), (0, 2, 4, 6)), torch.rand(2, 4, 6, 7)
     frame = optics.forward(truth)
     measurement = Measurement(frame, torch.zeros(1), None, exposure_of(frame))
     outputs = []
     for head in (*network.early_heads, network.head):
         head.register_forward_hook(lambda head, inputs, output: outputs.append((head, output)))
-    rig = network.rig(optics, np.zeros(4), optics)
-    loss = network.loss(rig, measurement, truth)
+    loss = network.loss(network.prepare(optics, optics), measurement, truth)
 
     expected = 0
     for head, output in outputs:

@@ -7,8 +7,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from snapcube import Reconstructor, SnapcubeError
-from snapcube.benchmarks.generated import example_camera
-from snapcube.methods.networks.weights import Weights, build_network, shipped_path
+from snapcube.camera.generated import example_camera
+from snapcube.methods.catalogue import build_network
+from snapcube.methods.weights import Weights, shipped_path
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,7 @@ def test_shipped_weights_are_small_and_say_how_they_were_trained(name, kind):
 
 def test_weights_round_trip(tmp_path):
     network = build_network("s2mlp", "cassi", 3, {"channels": 8, "block": "swin"})
-    Weights(network, "s2mlp", "cassi", [0, 1, 2], None, {"step": 5}).save(tmp_path / "w.safetensors")
+    Weights(network, "cassi", [0, 1, 2], None, {"step": 5}).save(tmp_path / "w.safetensors")
     loaded = Weights.load(tmp_path / "w.safetensors")
     assert (loaded.network.config, loaded.shifts, loaded.training) == (network.config, [0, 1, 2], {"step": 5})
     torch.testing.assert_close(loaded.network.state_dict(), network.state_dict())
@@ -44,13 +45,15 @@ def test_weights_for_another_camera_are_refused():
         with pytest.raises(SnapcubeError, match=message):
             Reconstructor(
                 camera,
-                weights=Weights(build_network("s2mlp", "cassi", len(shifts), {}), "s2mlp", "cassi", shifts, None, {}),
+                weights=Weights(build_network("s2mlp", "cassi", len(shifts), {}), "cassi", shifts, None, {}),
             )
 
 
 def test_the_shipped_s2mlp_refuses_cameras_that_it_has_not_learned():
     for camera in (example_camera("cassi", 64, 64), example_camera("filter-array", 64, 64)):
-        with pytest.raises(SnapcubeError, match="Fabry-Perot filters alone; train some for this camera"):
+        with pytest.raises(
+            SnapcubeError, match=r"(Fabry-Perot filters alone|cassi camera); train some for this camera"
+        ):
             Reconstructor(camera, "s2mlp")
 
 

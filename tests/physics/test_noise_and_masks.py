@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from snapcube import Noise, Reconstructor, SnapcubeError
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.physics import masks
 
 

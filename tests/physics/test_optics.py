@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import SubspaceOptics, band_positions, smooth_basis
-from snapcube.physics.whitening import RowWhitener
+from snapcube.physics.kinds.cassi import Cassi
+from snapcube.physics.kinds.filter_array import FilterArray
+from snapcube.physics.spectra import band_positions, smooth_basis
 
 
 @st.composite
@@ -17,7 +17,8 @@ def scenes(draw, steps=(0, 1, 2, 3, 0.6, 1.75)):
     rows, columns, bands = draw(st.integers(1, 7)), draw(st.integers(1, 19)), draw(st.integers(1, 9))
     step, generator = draw(st.sampled_from(steps)), torch.Generator().manual_seed(draw(st.integers(0, 99)))
     mask = torch.rand(1, draw(st.sampled_from([1, bands])), rows, columns, generator=generator)
-    return Optics(mask, tuple(step * band for band in range(bands))), torch.rand(
+    kind = Cassi if step else draw(st.sampled_from([Cassi, FilterArray]))
+    return kind(mask, tuple(step * band for band in range(bands))), torch.rand(
         2, bands, rows, columns, generator=generator
     )
 
@@ -38,7 +39,7 @@ def test_forward_is_the_plain_sum(scene):
 def test_adjoint_identity(scene, in_subspace):
     operator, cubes = scene
     if in_subspace:
-        operator, cubes = SubspaceOptics(operator, torch.rand(operator.bands, 3)), torch.rand(2, 3, *cubes.shape[2:])
+        operator, cubes = operator.on(torch.rand(operator.bands, 3)), torch.rand(2, 3, *cubes.shape[2:])
     frames = torch.rand_like(operator.forward(cubes))
     torch.testing.assert_close(
         (operator.forward(cubes) * frames).sum(), (cubes * operator.adjoint(frames)).sum(), rtol=1e-4, atol=0
@@ -50,7 +51,7 @@ def test_subspace_optics_equal_the_optics_of_the_expanded_cube(scene):
     optics, cubes = scene
     basis, coefficients = torch.rand(optics.bands, 3), torch.rand(2, 3, *cubes.shape[2:])
     expected = optics.forward(torch.einsum("bk,nkhw->nbhw", basis, coefficients))
-    torch.testing.assert_close(SubspaceOptics(optics, basis).forward(coefficients), expected)
+    torch.testing.assert_close(optics.on(basis).forward(coefficients), expected)
 
 
 @given(scenes(steps=(0, 1, 2, 3)))
@@ -74,11 +75,11 @@ def test_basis_is_orthonormal_and_starts_flat(bands):
     torch.testing.assert_close(basis[:, 0], torch.ones(bands))
 
 
-def test_whitened_steps_fit_a_cassi_frame_sooner_than_plain_ones():
+def test_preconditioned_steps_fit_a_cassi_frame_sooner_than_plain_ones():
     torch.manual_seed(0)
-    optics = Optics(torch.rand(1, 1, 4, 96).round(), tuple(range(0, 40, 2)))
+    optics = Cassi(torch.rand(1, 1, 4, 96).round(), tuple(range(0, 40, 2)))
     basis = smooth_basis(band_positions(None, 20), 6) / 20
-    projection, whitener = SubspaceOptics(optics, basis), RowWhitener(optics, basis, torch.ones(6))
+    projection, preconditioner = optics.on(basis), optics.preconditioner(basis)
     frame = projection.forward(torch.randn(1, 6, 4, 96))
 
     def misfit(precondition):
@@ -88,5 +89,6 @@ def test_whitened_steps_fit_a_cassi_frame_sooner_than_plain_ones():
         return (frame - projection.forward(estimate)).norm()
 
     assert (
-        misfit(lambda residual: whitener(residual, 1e-4)) < misfit(lambda residual: residual / whitener.power.max()) / 2
+        misfit(lambda residual: preconditioner(residual, 1e-4))
+        < misfit(lambda residual: residual / preconditioner.power.max()) / 2
     )

@@ -8,12 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snapcube import Camera, Cube, Noise, Reconstructor, SnapcubeError, read_cubes
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.camera.sensor import Sensor
-from snapcube.methods.networks.fast.unfolding import Unfolding
 from snapcube.metrics import psnr
 from snapcube.physics import masks
-from snapcube.reconstruction.tiles import tiles
 
 METHODS = ["fast", "best", "tv", "gap-tv", "twist"]
 
@@ -131,27 +129,15 @@ def test_any_size_band_count_and_step_gives_a_cube_that_fits_the_frame(rows, col
     assert np.abs(camera.capture(Reconstructor(camera)(snapshot)) - snapshot).mean() < 0.1 * snapshot.mean()
 
 
-@given(st.integers(1, 900), st.integers(1, 900), st.integers(100, 100_000), st.booleans())
-def test_tiles_cover_the_scene_once(rows, columns, pixels, whole_rows):
-    count = np.zeros((rows, columns), int)
-    for tile in tiles(rows, columns, pixels, 24, whole_rows):
-        count[tile.rows.seen, tile.columns.seen][tile.rows.inner, tile.columns.inner] += 1
-        assert not whole_rows or tile.columns.seen == slice(0, columns)
-    assert (count == 1).all()
-
-
-@pytest.mark.parametrize("kind", ["cassi", "filter-array"])
-def test_tiles_leave_no_seams(kind, photograph, monkeypatch):
-    camera = example_camera(kind, 403, 130)
-    truth = photograph(camera)
-    whole = Reconstructor(camera)(camera.capture(truth)).data
-    monkeypatch.setattr(Unfolding, "tile_pixels", 5000)
-    monkeypatch.setattr(Unfolding, "rig_bytes", 20_000)
-    reconstruct = Reconstructor(camera)
-    tiled = reconstruct(camera.capture(truth)).data
-    assert len(reconstruct.pipeline.tiles) > len(reconstruct.pipeline.runs)
-    assert psnr(tiled, truth.data) > psnr(whole, truth.data) - 0.05
-    assert np.square(tiled - whole).mean((1, 2)).max() < 0.05 * np.square(whole - truth.data).mean()
+@pytest.mark.parametrize(
+    ("kind", "floors"),
+    [("cassi", {"best": 28.1, "auto": 27.2, "tv": 25.4}), ("filter-array", {"best": 37.5, "auto": 34.6, "tv": 30.8})],
+)
+def test_accuracy_on_generated_scenes(kind, floors, photograph):
+    camera = example_camera(kind, 96, 160)
+    truth = photograph(camera, seed=7)
+    scores = {method: score(camera, truth, method) for method in floors}
+    assert all(scores[method] >= floor for method, floor in floors.items()), scores
 
 
 def test_bfloat16_costs_little(small_camera, photograph):
@@ -199,7 +185,7 @@ def test_bfloat16_costs_the_shipped_s2mlp_little(real_data):
     camera, truth = replace(camera, mask=camera.mask[:128, :128]), Cube(scene.data[:128, :128], scene.wavelengths)
     truth, scores = truth.resample(camera.wavelengths), []
     for precision in (torch.float32, torch.bfloat16):
-        with mock.patch("snapcube.reconstruction.reconstructor.fastest_precision", return_value=precision):
+        with mock.patch("snapcube.methods.network.fastest_precision", return_value=precision):
             scores.append(score(camera, truth, "s2mlp"))
     assert scores[0] != scores[1] > scores[0] - 0.05
 
@@ -221,7 +207,11 @@ def test_auto_says_why_it_takes_tv_where_the_weights_do_not_fit():
     for camera, method, reason in (
         (bayer, "tv", "tv did better on a test scene"),
         (Camera.cassi(np.eye(16), 1, bands=200), "tv", "8 to 64 bands, and this camera has 200"),
-        (Camera.cassi(np.eye(16), 1, np.linspace(900, 1700, 20)), "fast", "assume only that spectra are smooth"),
+        (
+            Camera.cassi(masks.aperture(64, 64, rng), 1, np.linspace(900, 1700, 20)),
+            "fast",
+            "assume only that spectra are smooth",
+        ),
     ):
         reconstruct = Reconstructor(camera)
         assert (reconstruct.method, reason in reconstruct.reason) == (method, True)

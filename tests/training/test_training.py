@@ -7,15 +7,16 @@ import torch
 
 from snapcube import Camera, Cube, SnapcubeError, read_cubes
 from snapcube.benchmarks.ablation import VARIATIONS
-from snapcube.benchmarks.generated import example_camera
-from snapcube.methods.networks.weights import Weights, build_network, shipped_path
+from snapcube.camera.generated import example_camera
+from snapcube.methods.catalogue import build_network
+from snapcube.methods.weights import Weights, read_tensors, shipped_path
 from snapcube.physics.measurement import Measurement
-from snapcube.physics.optics import Optics
 from snapcube.training.crops import Scenes
 from snapcube.training.examples import Examples
 from snapcube.training.held_out import read_split
 from snapcube.training.recipe import SHIPPED, Recipe
 from snapcube.training.run import train
+from snapcube.training.trainer import Objective
 
 TINY = Recipe(
     network={"stages": 2, "fine": 8, "coarse": 8},
@@ -61,20 +62,44 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(lab, monkeypatch)
 
 
 @one_camera
-def test_two_processes_train_one_network(lab, torchrun, command):
+def test_two_processes_step_along_the_mean_of_their_gradients(lab, torchrun):
+    Path("one.toml").write_text(TINY_FILE.replace("steps = 6", 'steps = 1\noptimiser = "adam"'))
+    out = torchrun("train", "scenes", "--camera", "rig.toml", "--recipe", "one.toml", "-o", "two.safetensors")
+    assert out.count("wrote two.safetensors") == 1
+    assert Weights.load("two.safetensors").training["processes"] == 2
+
+    recipe = Recipe.load("one.toml")
+    torch.manual_seed(recipe.seed)
+    network = build_network("fast", "cassi", lab.bands, recipe.network).place(torch.device("cpu"))
+    examples = Examples(dict(read_cubes("scenes")), lab, network, recipe, torch.device("cpu"))
+    losses = (Objective(network)(examples.draw(np.random.default_rng([recipe.seed, 0, rank]))) for rank in (0, 1))
+    first, second = (
+        torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(network.parameters()))]) for loss in losses
+    )
+    state, count = read_tensors("two.checkpoint", "checkpoint")[0], len(list(network.parameters()))
+    taken = torch.cat([state[f"optimiser 0/{index}/exp_avg"].flatten() for index in range(count)]) / (1 - 0.9)
+    assert (taken - (first + second) / 2).norm() < 0.05 * (first - second).norm()
+
+
+@one_camera
+def test_starting_weights_must_have_the_recipes_network(lab, command):
     Path("tiny.toml").write_text(TINY_FILE)
-    arguments = ("train", "scenes", "--camera", "rig.toml", "--recipe", "tiny.toml", "-o")
-    assert torchrun(*arguments, "two.safetensors").count("wrote two.safetensors") == 1
-    command(*arguments, "one.safetensors")
-    one, two = Weights.load("one.safetensors"), Weights.load("two.safetensors")
-    assert (two.training["processes"], two.training["step"]) == (2, 6)
-    assert not torch.allclose(
-        one.network.stages[0].refiner.down.weight, two.network.stages[0].refiner.down.weight, atol=1e-4
-    )
-    assert (
-        command("reconstruct", "frame.npy", "--camera", "rig.toml", "--weights", "two.safetensors", "-o", "c.npy")[0]
-        == 0
-    )
+    code, _, error = command("train", "scenes", "--camera", "rig.toml", "--recipe", "tiny.toml", "--init", "default")
+    assert code == 1
+    assert "[network] has stages = 1, but the starting weights have 5" in error
+
+
+@one_camera
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mapped files")
+def test_a_resumed_checkpoint_is_not_kept_mapped(lab):
+    cubes, mapped = dict(read_cubes("scenes")), []
+
+    def look(trainer, entry):
+        mapped.append("w.checkpoint" in Path("/proc/self/maps").read_text())
+
+    for steps in (1, 2):
+        train(cubes, lab, TINY.changed(steps=steps), "w.safetensors", report=look)
+    assert mapped == [False, False]
 
 
 @one_camera
@@ -86,7 +111,7 @@ def test_adapting_the_shipped_weights_needs_no_data_and_keeps_to_its_time(lab, c
     assert adapted.training["start"] == shipped.training
     assert (
         0
-        < (adapted.network.stages[0].refiner.down.weight - shipped.network.stages[0].refiner.down.weight).abs().max()
+        < (adapted.network.stages[0].denoiser.down.weight - shipped.network.stages[0].denoiser.down.weight).abs().max()
         < 0.01
     )
 
@@ -115,7 +140,7 @@ def test_shipped_recipes_have_a_budget(path):
         ('learning_rate = "fast"', "learning_rate must be a number"),
         ('optimiser = "sgd"', "optimiser must be one of muon, adam"),
         ("[network]\nstages = 1e9", "stages must be a whole number"),
-        ('method = "s2mlp"\nother_cameras = 0.5', "tied to one camera"),
+        ('method = "slow"', "method must be one of fast, s2mlp, or a class"),
     ],
 )
 def test_bad_recipes_are_refused(text, message, tmp_path):
@@ -128,10 +153,11 @@ def test_cubes_are_resampled_and_brought_to_scale():
     wavelengths = np.linspace(400, 700, 31)
     ramp = Cube(np.broadcast_to(wavelengths * 90, (20, 20, 31)), wavelengths)  # in counts
     camera = Camera.cassi(np.ones((8, 8)), 1, [455, 525, 695])
-    batch = Examples({"ramp": ramp}, camera, Recipe(augment=False), torch.device("cpu")).draw(np.random.default_rng(0))
+    network, cpu = build_network("fast", "cassi", 3, {}), torch.device("cpu")
+    batch = Examples({"ramp": ramp}, camera, network, Recipe(augment=False), cpu).draw(np.random.default_rng(0))
     np.testing.assert_allclose(batch.truth[0, :, 3, 3], camera.wavelengths / 700, rtol=1e-3)
     with pytest.raises(SnapcubeError, match="ramp: the cube covers 400 to 700 nm"):
-        Examples({"ramp": ramp}, Camera.cassi(np.ones((8, 8)), 1, [800, 900]), Recipe(), torch.device("cpu"))
+        Examples({"ramp": ramp}, Camera.cassi(np.ones((8, 8)), 1, [800, 900]), network, Recipe(), cpu)
 
 
 def test_crops_are_whole_windows_of_one_scene_and_small_scenes_are_mirrored():
@@ -150,15 +176,13 @@ def test_crops_are_whole_windows_of_one_scene_and_small_scenes_are_mirrored():
 
 def test_each_crop_of_a_batch_is_reconstructed_as_it_would_be_alone(small_camera, photograph):
     recipe = TINY.changed(batch=3, other_cameras=1, imperfect=1)
-    examples = Examples({"leaves": photograph(small_camera)}, small_camera, recipe, torch.device("cpu"))
     network = Weights.load(shipped_path("fast", small_camera.kind)).network
+    examples = Examples({"leaves": photograph(small_camera)}, small_camera, network, recipe, torch.device("cpu"))
     for seed in range(4):
-        optics, positions, measurement, _ = examples.draw(np.random.default_rng(seed))
-        last = Optics(optics.mask[2:], optics.shifts)
-        alone = network(
-            network.rig(last, positions, last), Measurement(*(p if p is None else p[2:] for p in measurement))
-        )
-        together = network(network.rig(optics, positions, optics), measurement)
+        optics, measurement, _ = examples.draw(np.random.default_rng(seed))
+        last = optics.with_mask(optics.mask[2:])
+        alone = network(network.prepare(last, last), Measurement(*(p if p is None else p[2:] for p in measurement)))
+        together = network(network.prepare(optics, optics), measurement)
         torch.testing.assert_close(together[2:], alone, atol=1e-3, rtol=0)
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from snapcube.methods.method import Method
 
-def parameters(method: object) -> int | None:
-    return sum(weight.numel() for weight in method.parameters()) if isinstance(method, nn.Module) else None
+
+def parameters(method: Method) -> int | None:
+    return sum(weight.numel() for weight in method.parameters()) if method.learned else None
 
 
 def multiply_adds(call: Callable[[], object]) -> int:

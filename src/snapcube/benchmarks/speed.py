@@ -14,20 +14,22 @@ import psutil
 import torch
 import torch.nn.functional as F
 
+from snapcube.benchmarks.contenders import Contender
 from snapcube.benchmarks.cost import multiply_adds, parameters
-from snapcube.benchmarks.generated import example_camera
 from snapcube.camera import Camera
-from snapcube.camera.camera import as_batch
+from snapcube.camera.generated import example_camera
 from snapcube.cube import Cube
-from snapcube.methods.networks.weights import Weights, build_network
+from snapcube.methods.catalogue import build_network
+from snapcube.methods.weights import Weights
 from snapcube.physics.measurement import Measurement, exposure_of
-from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
+from snapcube.physics.tensors import as_batch
 from snapcube.reconstruction.devices import pick_device
 from snapcube.reconstruction.reconstructor import Reconstructor
 from snapcube.reports.tables import Table, figure
 
 Size = tuple[int, int]
+_BASELINE = Contender("baseline", "baseline")
 _BASELINE_BYTES_PER_PIXEL = 6000
 _ROUNDS, _ROUNDS_SECONDS = 7, 10  # per method and size: fewer rounds where they would take longer than this
 
@@ -45,18 +47,19 @@ class Timing:
 
 
 def time_methods(
-    kind: str, sizes: Sequence[Size], methods: Sequence[str], device: str, limit: float, memory: bool
+    kind: str, sizes: Sequence[Size], contenders: Sequence[Contender], device: str, limit: float, memory: bool
 ) -> Iterator[Timing]:
     """Skips a method where, going by the smaller sizes, one call would take more than `limit` seconds."""
-    rate, pace = convolution_rate(device), dict.fromkeys(["baseline", *methods], 0.0)  # seconds a pixel
+    methods = {contender.label: contender for contender in (_BASELINE, *contenders)}
+    rate, pace = convolution_rate(device), dict.fromkeys(methods, 0.0)  # seconds a pixel
     for size in sorted(sizes, key=np.prod):
         camera, pixels = example_camera(kind, *size), size[0] * size[1]
         snapshot, timings = _snapshot(camera), {method: Timing(size, method) for method in pace}
         fits = pixels * _BASELINE_BYTES_PER_PIXEL < psutil.virtual_memory().available / 2
         calls = {
-            m: _call(m, camera, snapshot, device)
-            for m in pace
-            if pace[m] * pixels <= limit and (fits or m != "baseline")
+            label: _call(contender, camera, snapshot, device)
+            for label, contender in methods.items()
+            if pace[label] * pixels <= limit and (fits or contender != _BASELINE)
         }
         for method, (call, count) in calls.items():
             if count:
@@ -68,7 +71,7 @@ def time_methods(
             timing.share_of_rate = timing.multiply_adds and timing.multiply_adds / seconds / rate
             if memory:
                 with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                    timing.peak_bytes = fresh.submit(_peak_bytes, method, camera, snapshot, device).result()
+                    timing.peak_bytes = fresh.submit(_peak_bytes, methods[method], camera, snapshot, device).result()
         yield from timings.values()
 
 
@@ -122,26 +125,26 @@ def _snapshot(camera: Camera) -> np.ndarray:
     return camera.capture(Cube(scene[np.ix_(np.arange(rows) % 256, np.arange(columns) % 256)]))
 
 
-def _call(method: str, camera: Camera, snapshot: np.ndarray, device: str) -> tuple[Callable[[], object], int | None]:
+def _call(
+    contender: Contender, camera: Camera, snapshot: np.ndarray, device: str
+) -> tuple[Callable[[], object], int | None]:
     """One reconstruction to time, and the method's parameter count. Untrained s2mlp takes as long as trained."""
-    if method not in ("baseline", "s2mlp"):
-        reconstruct = Reconstructor(camera, method, device=device)
-        return partial(reconstruct, snapshot), parameters(reconstruct.pipeline.method)
     network = build_network("s2mlp", camera.kind, camera.bands, {})
-    if method == "s2mlp":
-        weights = Weights(network, method, camera.kind, list(camera.shifts), None, {})
-        return partial(Reconstructor(camera, method, weights, device), snapshot), parameters(network)
+    if contender != _BASELINE:
+        weights = Weights.of(network, camera) if contender.method == "s2mlp" else contender.weights
+        reconstruct = Reconstructor(camera, contender.method, weights, device)
+        return partial(reconstruct, snapshot), parameters(reconstruct.pipeline.method)
 
-    where = pick_device(device)
-    mask = camera.optics().mask.expand(-1, camera.bands, -1, -1).contiguous()
-    optics, frame = Optics(mask, camera.shifts).to(where), as_batch(snapshot).to(where)
+    where, optics = pick_device(device), camera.optics()
+    optics = optics.with_mask(optics.mask.expand(-1, camera.bands, -1, -1).contiguous()).to(where)
+    frame = as_batch(snapshot).to(where)
     network.to(where, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
     @torch.no_grad()
     def baseline() -> object:
         """MG-S2MLPNet run plainly: eager, float32, untiled, with its mask branch computed at each call."""
         exposure = exposure_of(frame)
-        return network(network.rig(optics, np.empty(0), optics), Measurement(frame, 0 * exposure, None, exposure)).cpu()
+        return network(network.prepare(optics, optics), Measurement(frame, 0 * exposure, None, exposure)).cpu()
 
     return baseline, parameters(network)
 
@@ -162,7 +165,7 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _peak_bytes(method: str, camera: Camera, snapshot: np.ndarray, device: str) -> int:
+def _peak_bytes(method: Contender, camera: Camera, snapshot: np.ndarray, device: str) -> int:
     """The most memory that a fresh process holds while it sets up and reconstructs, PyTorch and the cube included."""
     process, peak = psutil.Process(), 0
     worker = threading.Thread(target=lambda: _call(method, camera, snapshot, device)[0]())

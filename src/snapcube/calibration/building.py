@@ -11,16 +11,14 @@ from snapcube.calibration.bands import Bands
 from snapcube.calibration.lasers import Dispersion, position_of
 from snapcube.calibration.photograph import Photograph
 from snapcube.camera import Camera
-from snapcube.camera.file import tabled_array
+from snapcube.camera.file import filter_layout
+from snapcube.camera.generated import DEFAULT_BANDS, DEFAULT_SPAN, DEFAULT_STEP, generated_camera
 from snapcube.camera.sensor import Sensor, read_mean_frame
 from snapcube.camera.spectra import read_filters, read_numbers
 from snapcube.camera.validation import band_count, checked_array
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import check_size, naming, shape_text
-from snapcube.physics import masks
+from snapcube.files.stored import naming, shape_text
 
-DEFAULT_STEP = 2.0
-_DEFAULT_SPAN, _DEFAULT_BANDS = np.array([450.0, 650.0]), 28
 _SMALLEST_STEP = 0.05
 
 
@@ -76,31 +74,23 @@ def from_filters(table: Path, layout: str, size: tuple[int, ...] | None, bands: 
         filters = filters / filters.max()
     if not re.fullmatch(r"\d+ ?x ?\d+", layout, re.IGNORECASE):
         numbers = checked_array(layout, read_numbers(Path(layout)).values, (2,))
-        return tabled_array(numbers, filters, wavelengths, size)
+        return Camera.filter_array(filter_layout(numbers, len(filters), size), wavelengths, filters)
     rows, columns = map(int, re.findall(r"\d+", layout))
     if rows * columns != len(filters):
         raise SnapcubeError(f"{table}: has {len(filters)} filters, but a {layout} cell holds {rows * columns}")
     if size is None:
         raise SnapcubeError("a repeating cell needs the size of the sensor")
-    return tabled_array(np.arange(len(filters)).reshape(rows, columns), filters, wavelengths, size)
+    numbers = filter_layout(np.arange(len(filters)).reshape(rows, columns), len(filters), size)
+    return Camera.filter_array(numbers, wavelengths, filters)
 
 
 def generated(design: str, size: tuple[int, ...], bands: Bands, step: float, direction: str, seed: int) -> Camera:
-    """A random `aperture` of 2-pixel squares, 64 shuffled `fabry-perot` filters, or a 4 x 4 narrow-band `mosaic`."""
-    check_size(size)
-    rng, (rows, columns) = np.random.default_rng(seed), size
+    """A camera for simulations."""
     wavelengths = bands.wavelengths
     if wavelengths is None:
-        first, last = _DEFAULT_SPAN if bands.span is None else bands.span
-        wavelengths = np.linspace(first, last, bands.count or _DEFAULT_BANDS).round(3)
-    if design == "aperture":
-        return Camera.cassi(masks.aperture(rows, columns, rng, feature=2), step, wavelengths, direction=direction)
-    if design == "fabry-perot":
-        filters = masks.fabry_perot(wavelengths, np.linspace(400, 1500, 64), reflectance=0.3)
-        return Camera.filter_array(masks.layout(rows, columns, 8, rng), wavelengths, filters)
-    centres = np.linspace(wavelengths.min(), wavelengths.max(), 16)
-    filters = masks.narrow_band(wavelengths, centres, width=max(np.ptp(wavelengths) / 10, 1))
-    return Camera.filter_array(masks.layout(rows, columns, 4, rng, periodic=True), wavelengths, filters)
+        first, last = DEFAULT_SPAN if bands.span is None else bands.span
+        wavelengths = np.linspace(first, last, bands.count or DEFAULT_BANDS).round(3)
+    return generated_camera(design, size, wavelengths, step, direction, seed)
 
 
 def _dispersed(mask: np.ndarray, dispersion: Dispersion, bands: Bands, step: float | None) -> tuple[Camera, np.ndarray]:

@@ -19,7 +19,7 @@ from snapcube.calibration.saturation import clipping_level
 from snapcube.calibration.search import MAX_OFFSET, locate
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
-from snapcube.physics.subspace import smooth_basis
+from snapcube.physics.spectra import smooth_basis
 from snapcube.reconstruction.agreement import Agreement
 
 _PREFERENCE = 1.15  # a variant must explain this many times as much as a plainer one

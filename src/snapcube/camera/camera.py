@@ -1,63 +1,45 @@
-"""One model for both kinds of camera."""
+"""The camera that users hold: building, loading and saving one, and taking and developing its snapshots."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
+from snapcube.camera.file import CameraFile
 from snapcube.camera.masks import unsheared
 from snapcube.camera.mismatch import mismatch
-from snapcube.camera.sensor import Sensor
-from snapcube.camera.validation import OPPOSITE, band_count, checked_array, checked_fields
-from snapcube.cube import Cube
+from snapcube.camera.model import CameraModel
+from snapcube.camera.validation import band_count, checked_array, checked_word
+from snapcube.camera.writing import write_camera
+from snapcube.cube import Cube, as_cube, is_batch
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import check_size, finite_float32, naming, shape_text
+from snapcube.files.stored import finite_float32, naming, shape_text
+from snapcube.physics.kinds import KINDS
 from snapcube.physics.noise import Noise
-from snapcube.physics.optics import Optics
+from snapcube.physics.orientation import OPPOSITE
+from snapcube.physics.tensors import as_batch, needs_gradient, torch_defaults
 
-Kind = Literal["cassi", "filter-array"]
-_ALL = slice(None)
+_STRIP = 2**22  # values of a cube that `capture` handles at once
 
 
-@dataclass(frozen=True, eq=False)
-class Camera:
-    """A mask, a shift per band and a sensor. Get one from `Camera.load`, `Camera.cassi` or `Camera.filter_array`.
-
-    Arrays are as the sensor sees them. The physics always disperses to the right: `turned` views an array that way.
-    """
-
-    kind: Kind
-    mask: np.ndarray  # rows x columns x (bands or 1), or with `filters` the rows x columns map of their numbers
-    shifts: tuple[float, ...]  # pixels along `direction`; the least is 0
-    wavelengths: np.ndarray | None = None
-    direction: str = "right"
-    filters: np.ndarray | None = None  # filters x bands
-    sensitivity: np.ndarray | None = None  # per band
-    noise: Noise | None = None  # None if unknown
-    sensor: Sensor = field(default_factory=Sensor)
-    files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from
-
-    def __post_init__(self) -> None:
-        for name, value in checked_fields(self).items():
-            object.__setattr__(self, name, value)
-        check_size(self.cube_shape)
-        check_size(self.snapshot_shape)
+class Camera(CameraModel):
+    """Get one from `Camera.load`, `Camera.cassi` or `Camera.filter_array`."""
 
     @staticmethod
     def load(path: str | Path) -> "Camera":
-        from snapcube.camera.file import read_camera
-
-        return read_camera(path)
+        """The camera that a TOML file describes. The files that it names are relative to it."""
+        with naming(path):
+            file = CameraFile(Path(path))
+            camera = Camera.of(**file.optics())
+            return replace(camera, **file.others(camera.wavelengths))
 
     def save(self, path: str | Path, overwrite: bool = False) -> list[Path]:
         """Write a commented camera file with its arrays beside it, and return all their paths."""
-        from snapcube.camera.writing import write_camera
-
         return write_camera(Path(path), self, overwrite)
 
     @staticmethod
@@ -78,114 +60,88 @@ class Camera:
         >>> camera.direction, camera.shifts, camera.snapshot_shape
         ('left', (0.0, 1.5, 3.0), (4, 7))
         """
-        array = np.atleast_3d(checked_array("the mask", mask, (2, 3)))
-        if (step is None) == (shifts is None):
-            raise SnapcubeError("a CASSI camera needs either step, in pixels per band, or a list of shifts")
-        known = None if wavelengths is None else checked_array("wavelengths", wavelengths, (1,), float)
-        moves = None if shifts is None else checked_array("shifts", shifts, (1,), float)
-        count = band_count(bands, wavelengths=known, shifts=moves, mask=array[0, 0] if array.shape[2] > 1 else None)
-        if moves is None:
-            moves = checked_array("step", step, (0,), float) * np.arange(count)
-        if moves.min() < moves.max() <= 0:
-            moves, direction = -moves, OPPOSITE.get(direction, direction)
-        camera = Camera("cassi", array, tuple(moves - moves.min()), known, direction)
-        straight = unsheared(camera.turned(camera.mask), camera.shifts)
-        return camera if straight is None else replace(camera, mask=camera.unturned(straight))
+        return Camera.of("cassi", mask, wavelengths, bands, step=step, shifts=shifts, direction=direction)
 
     @staticmethod
     def filter_array(
         mask: ArrayLike, wavelengths: ArrayLike | None = None, filters: ArrayLike | None = None
     ) -> "Camera":
         """A rows x columns x bands mask, or a filters x bands table with the map of which one each pixel has."""
-        known = None if wavelengths is None else checked_array("wavelengths", wavelengths, (1,), float)
+        return Camera.of("filter-array", mask, wavelengths, filters=filters)
+
+    @staticmethod
+    def of(
+        kind: str,
+        mask: Any,
+        wavelengths: ArrayLike | None = None,
+        bands: int | None = None,
+        *,
+        filters: Any = None,
+        step: float | None = None,
+        shifts: ArrayLike | None = None,
+        direction: str = "right",
+    ) -> "Camera":
+        """A camera of any kind, from the values of a camera file's keys."""
+        disperses = KINDS[checked_word("kind", kind, KINDS)].disperses
+        if disperses and (step is None) == (shifts is None):
+            raise SnapcubeError(f"a {kind} camera needs either step, in pixels per band, or a list of shifts")
         if filters is None:
-            array = checked_array("a filter array's mask, without a table of filters,", mask, (3,))
-            return Camera("filter-array", array, (0,) * array.shape[2], known)
-        table = checked_array("filters", filters, (2,))
-        return Camera("filter-array", np.asarray(mask), (0,) * table.shape[1], known, filters=table)
+            array = np.atleast_3d(checked_array("the mask", mask, (2, 3) if disperses else (3,)))
+            mask = torch.atleast_3d(mask) if needs_gradient(mask) else array
+            per_band = {"mask": array[0, 0] if array.shape[2] > 1 or not disperses else None}
+        else:
+            per_band = {"filters": checked_array("filters", filters, (2,))[0]}
+        known = None if wavelengths is None else checked_array("wavelengths", wavelengths, (1,), float)
+        moves = None if shifts is None else checked_array("shifts", shifts, (1,), float)
+        count = band_count(bands, **per_band, wavelengths=known, shifts=moves)
+        if moves is None:
+            moves = checked_array("step", step or 0, (0,), float) * np.arange(count)
+        if moves.min() < moves.max() <= 0:
+            moves, direction = -moves, OPPOSITE.get(direction, direction)
+        camera = Camera(kind, mask, tuple(moves - moves.min()), known, direction, filters)
+        if not disperses or filters is not None or camera.learned is not None:
+            return camera
+        straight = unsheared(camera.turned(camera.mask), camera.shifts)
+        return camera if straight is None else replace(camera, mask=camera.unturned(straight))
 
-    @property
-    def bands(self) -> int:
-        return len(self.shifts)
+    @torch_defaults()
+    def capture(
+        self, cube: Cube | ArrayLike | Sequence[Cube], noise: Noise | None = None, seed: int | None = None
+    ) -> Any:
+        """The snapshot of a scene, or of each of a batch: the sum of its masked and shifted bands, plus any `noise`.
 
-    @property
-    def spread(self) -> int:
-        """How many pixels longer than the scene a snapshot is, along `direction`."""
-        return math.ceil(max(self.shifts))
-
-    @property
-    def step(self) -> float | None:
-        """Pixels from each band to the next, or None if that varies."""
-        step = self.shifts[-1] / max(self.bands - 1, 1)
-        return round(step, 9) if np.allclose(self.shifts, step * np.arange(self.bands), 0, 2e-6) else None
-
-    @property
-    def vertical(self) -> bool:
-        """Whether light is dispersed along the sensor's columns."""
-        return self.direction in ("down", "up")
-
-    @property
-    def cube_shape(self) -> tuple[int, int, int]:
-        return self.mask.shape[0], self.mask.shape[1], self.bands
-
-    @property
-    def snapshot_shape(self) -> tuple[int, int]:
-        rows, columns, _ = self.cube_shape
-        return (rows + self.spread, columns) if self.vertical else (rows, columns + self.spread)
-
-    def turned(self, array: np.ndarray) -> np.ndarray:
-        """A view of a snapshot, cube or mask in which light is dispersed to the right."""
-        array = array.swapaxes(0, 1) if self.vertical else array
-        return array[:, ::-1] if self.direction in ("left", "up") else array
-
-    def unturned(self, array: np.ndarray) -> np.ndarray:
-        """The inverse of `turned`."""
-        array = array[:, ::-1] if self.direction in ("left", "up") else array
-        return array.swapaxes(0, 1) if self.vertical else array
-
-    def transmission(self, entries: np.ndarray) -> np.ndarray:
-        """For any pixels of `mask`, the share of each band (or of all bands alike) that is recorded."""
-        shares = entries if self.filters is None else self.filters.take(entries, 0)
-        return shares if self.sensitivity is None else shares * self.sensitivity
-
-    def optics(self, rows: slice = _ALL, columns: slice = _ALL) -> Optics:
-        """The optics of the turned scene, or of one tile of it."""
-        return Optics(as_batch(self.transmission(self.turned(self.mask)[rows, columns])), self.shifts)
-
-    def capture(self, cube: Cube, noise: Noise | None = None, seed: int | None = None) -> np.ndarray:
-        """The snapshot of a scene: the plain sum of its masked and shifted bands, plus `noise` if given.
-
-        If the sensor has a dark level, the snapshot includes it, as `develop` expects.
+        If the sensor has a dark level, the snapshot includes it, as `develop` expects. It is a tensor if the scene is
+        one or a gradient is wanted, and otherwise a NumPy array.
         """
-        data = cube.resample(self.wavelengths).data
+        batch = is_batch(cube)
+        scenes: Any = cube if batch else [cube]
+        frames = torch.cat([self._frame(scene) for scene in scenes])
+        if noise:
+            frames = noise.add(frames, None if seed is None else torch.Generator(frames.device).manual_seed(seed))
+        snapshots = torch.stack([self.sensor.with_dark(self.unturned(frame[0])) for frame in frames])
+        snapshots = snapshots if batch else snapshots[0]
+        return snapshots if isinstance(scenes[0], Tensor) or snapshots.requires_grad else snapshots.numpy()
+
+    def develop(self, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
+        """Check a raw frame and correct it: the float32 snapshot, and weights of 0 or 1 unless all pixels are good."""
+        snapshot, weight = self.sensor.develop(raw)
+        if snapshot.shape != self.snapshot_shape:
+            raise SnapcubeError(mismatch(self, snapshot.shape))
+        return snapshot, weight
+
+    def _frame(self, scene: Any) -> Tensor:
+        """Turned, and 1 x 1 x rows x columns. Rows never mix, so a large cube goes through in strips."""
+        data = as_cube(scene).resample(self.wavelengths).data
         if data.shape != self.cube_shape:
             raise SnapcubeError(
                 f"the cube is {shape_text(data.shape)}, but the camera sees {shape_text(self.cube_shape)}"
             )
         with naming("the cube"):
-            scene = self.turned(finite_float32(data))
-        frame = torch.cat([self.optics(rows).forward(as_batch(scene[rows])) for rows in _strips(scene.shape)], 2)
-        if noise:
-            frame = noise.add(frame, None if seed is None else torch.Generator().manual_seed(seed))
-        snapshot = np.empty(self.snapshot_shape, np.float32)
-        self.turned(snapshot)[:] = frame[0, 0].numpy()
-        return self.sensor.with_dark(snapshot)
-
-    def develop(self, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
-        """Check a raw frame and correct it: the float32 snapshot, and weights of 0 or 1 unless all pixels are good."""
-        snapshot, weight = self.sensor.develop(np.asarray(raw))
-        if snapshot.shape != self.snapshot_shape:
-            raise SnapcubeError(mismatch(self, snapshot.shape))
-        return snapshot, weight
-
-
-def as_batch(array: np.ndarray) -> torch.Tensor:
-    """Rows x columns, with or without bands, as a 1 x bands x rows x columns tensor."""
-    array = np.require(np.atleast_3d(array), np.float32, ["C", "W"])
-    return torch.from_numpy(array.ravel()).view(array.shape).permute(2, 0, 1)[None]  # ravel drops negative strides
-
-
-def _strips(shape: Sequence[int]) -> list[slice]:
-    """Rows never mix, so a large cube goes through in strips of about 16 MB."""
-    height = max(2**22 // (shape[1] * shape[2]), 1)
-    return [slice(top, top + height) for top in range(0, shape[0], height)]
+            finite_float32(data)
+        turned = self.turned(scene) if isinstance(scene, Tensor) else self.turned(data)
+        height, strips = max(_STRIP // (turned.shape[1] * self.bands), 1), []
+        for top in range(0, len(turned), height):
+            rows = slice(top, top + height)
+            strip, optics = as_batch(turned[rows]), self._turned_optics(rows, slice(None), self.sensitivity)
+            strips.append(optics.to(strip.device).forward(strip))
+        return torch.cat(strips, 2)

@@ -1,125 +1,151 @@
 """Reading a camera file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from snapcube.camera.camera import Camera
 from snapcube.camera.masks import repeated, transmissions
 from snapcube.camera.sensor import Sensor, read_mean_frame
-from snapcube.camera.settings import Settings, plain, read_settings
 from snapcube.camera.spectra import read_filters, read_numbers, read_per_band, read_wavelengths
-from snapcube.camera.validation import KINDS, band_count, checked_array, filter_map
+from snapcube.camera.validation import band_count, checked_array, checked_word, filter_map
 from snapcube.errors import SnapcubeError
 from snapcube.files import read_frame, read_mask, split_key
 from snapcube.files.frames import white_of
-from snapcube.files.stored import naming
 from snapcube.files.wavelengths import nanometres
+from snapcube.physics.kinds import KINDS
 from snapcube.physics.noise import Noise
+from snapcube.settings import configured, plain, read_toml
 
-_FOREIGN_KEYS = {"cassi": ("filters",), "filter-array": ("step", "shifts", "direction")}
-
-
-def read_camera(path: str | Path) -> Camera:
-    """The camera that a TOML file describes. The files that it names are relative to it."""
-    path = Path(path)
-    with naming(path):
-        return _CameraFile(read_settings(path), path).camera()
-
-
-def tabled_array(
-    layout: np.ndarray, filters: np.ndarray, wavelengths: np.ndarray | None, size: tuple[int, ...] | None
-) -> Camera:
-    """A filter array from a map of filter numbers, or one cell of it. They count from 0, or as in MATLAB from 1."""
-    from_one = layout.min() >= 1 and layout.max() == len(filters)
-    numbers = filter_map(layout - from_one, len(filters))
-    return Camera.filter_array(numbers if size is None else repeated(numbers, size), wavelengths, filters)
+FORMAT = 1
 
 
 @dataclass(frozen=True)
-class _CameraFile:
-    settings: Settings
-    path: Path
+class _SensorKeys:
+    crop: list | None = None
+    dark: float | str | None = None
+    saturation: float | None = None
+    bad_pixels: str | None = None
 
-    def camera(self) -> Camera:
-        kind, bands = plain(self.settings["kind"], "-"), self.settings.get("bands")
-        if kind not in KINDS:
-            raise SnapcubeError(f'kind must be "cassi" or "filter-array", not {self.settings["kind"]!r}')
-        for key in _FOREIGN_KEYS[kind]:
-            if self.settings.get(key):
+
+@dataclass(frozen=True)
+class _Keys:
+    """docs/camera.md describes each."""
+
+    format: int = FORMAT
+    kind: str = ""
+    mask: list | str = ""
+    full_scale: float | None = None
+    size: list | None = None
+    filters: list | str | None = None
+    step: float | None = None
+    shifts: list | str | None = None
+    direction: str = ""
+    bands: int | None = None
+    wavelengths: list | str | None = None
+    sensitivity: list | str | None = None
+    noise: Noise | None = None
+    sensor: _SensorKeys = field(default_factory=_SensorKeys)
+
+
+def filter_layout(layout: np.ndarray, count: int, size: tuple[int, ...] | None) -> np.ndarray:
+    """A map of `count` filters' numbers, or one cell of it with `size`. As in MATLAB, they may count from 1."""
+    numbers = filter_map(layout - (layout.min() >= 1 and layout.max() == count), count)
+    return numbers if size is None else repeated(numbers, size)
+
+
+class CameraFile:
+    def __init__(self, path: Path) -> None:
+        typed = read_toml(path)
+        version = next((value for key, value in typed.items() if key.lower() == "format"), FORMAT)
+        if version != FORMAT:
+            raise SnapcubeError(f"has format = {version!r}, but this version of snapcube reads format {FORMAT}")
+        self.path, self.keys = path, configured(_Keys, typed)
+        for key, example in (("kind", " or ".join(f'"{kind}"' for kind in KINDS)), ("mask", '"mask.png"')):
+            if getattr(self.keys, key) == "":
+                raise SnapcubeError(f"has no {key}; add a line such as {key} = {example}")
+
+    def optics(self) -> dict[str, Any]:
+        """The arguments of `Camera.of`."""
+        keys = self.keys
+        kind = checked_word("kind", plain(keys.kind, "-"), KINDS)
+        disperses = KINDS[kind].disperses
+        for key in ("filters",) if disperses else ("step", "shifts", "direction"):
+            if getattr(keys, key):
                 raise SnapcubeError(f"a {kind} camera has no {key}")
-        wavelengths = self.wavelengths()
+        wavelengths, bands, size = self._wavelengths(), keys.bands, self._size()
         if bands is not None or wavelengths is not None:
             bands = band_count(bands, wavelengths=wavelengths)
-        camera = self.cassi(wavelengths, bands) if kind == "cassi" else self.filter_array(wavelengths, bands)
-        band_count(bands, mask=np.empty(camera.bands))
-        return replace(
-            camera,
-            sensitivity=self.per_band("sensitivity", camera.wavelengths),
-            noise=Noise(**self.settings["noise"]) if "noise" in self.settings else None,
-            sensor=self.sensor(),
-            files=self.files(),
-        )
+        if keys.filters is not None:
+            mask, filters, wavelengths = self._filters(wavelengths, bands, size)
+        else:
+            mask, filters = self._mask(bands), None
+            if size is not None and not disperses and mask.ndim == 3:  # as a table, it takes a byte a pixel
+                filters = mask.reshape(-1, mask.shape[2])
+                mask = filter_layout(np.arange(len(filters)).reshape(mask.shape[:2]), len(filters), size)
+            elif size is not None:
+                mask = repeated(mask, size)
+        return {
+            "kind": kind,
+            "mask": mask,
+            "wavelengths": wavelengths,
+            "bands": bands,
+            "filters": filters,
+            "step": keys.step,
+            "shifts": self._per_band(keys.shifts or None, wavelengths),
+            "direction": plain(keys.direction or "right", "-"),
+        }
 
-    def files(self) -> tuple[Path, ...]:
-        values = self.settings | self.settings.get("sensor", {})
+    def others(self, wavelengths: np.ndarray | None) -> dict[str, Any]:
+        """The rest of a camera's fields."""
+        values = vars(self.keys) | vars(self.keys.sensor)
         names = [name for key, name in values.items() if isinstance(name, str) and key not in ("kind", "direction")]
-        return self.path, *(split_key(self.path.parent / name)[0] for name in names)
+        return {
+            "sensitivity": self._per_band(self.keys.sensitivity, wavelengths),
+            "noise": self.keys.noise,
+            "sensor": self._sensor(),
+            "files": (self.path, *(split_key(self.path.parent / name)[0] for name in names)),
+        }
 
-    def cassi(self, wavelengths: np.ndarray | None, bands: int | None) -> Camera:
-        mask, size, shifts = self.mask(bands), self.size(), self.per_band("shifts", wavelengths)
-        direction = plain(self.settings.get("direction", "right"), "-")
-        mask = mask if size is None else repeated(mask, size)
-        return Camera.cassi(mask, self.settings.get("step"), wavelengths, bands, shifts=shifts, direction=direction)
+    def _filters(
+        self, wavelengths: np.ndarray | None, bands: int | None, size: tuple[int, ...] | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The map, the table and its wavelengths."""
+        table: Any = self.keys.filters
+        if isinstance(table, str):
+            table, wavelengths = read_filters(self.path.parent / table, wavelengths, bands)
+        filters = transmissions("the table of filters", checked_array("filters", table, (2,)), self.keys.full_scale)
+        source = self.keys.mask
+        layout = read_numbers(self.path.parent / source).values if isinstance(source, str) else source
+        numbers = checked_array("with a table of filters, the mask", layout, (2,))
+        return filter_layout(numbers, len(filters), size), filters, wavelengths
 
-    def filter_array(self, wavelengths: np.ndarray | None, bands: int | None) -> Camera:
-        source, size = self.settings.get("filters"), self.size()
-        if source is None:
-            cell = Camera.filter_array(self.mask(bands), wavelengths)
-            if size is None:
-                return cell
-            rows, columns, bands = cell.cube_shape
-            layout = np.arange(rows * columns).reshape(rows, columns)
-            return tabled_array(layout, cell.mask.reshape(-1, bands), wavelengths, size)
+    def _mask(self, bands: int | None) -> np.ndarray:
+        source = self.keys.mask
         if isinstance(source, str):
-            source, wavelengths = read_filters(self.path.parent / source, wavelengths, bands)
-        filters = self.scaled("the table of filters", checked_array("filters", source, (2,)))
-        layout = self.settings["mask"]
-        layout = read_numbers(self.path.parent / layout).values if isinstance(layout, str) else layout
-        return tabled_array(
-            checked_array("with a table of filters, the mask", layout, (2,)), filters, wavelengths, size
-        )
+            path, scale = self.path.parent / source, self.keys.full_scale
+            return transmissions(source, read_mask(path, bands), white_of(path) if scale is None else scale)
+        return transmissions("the mask", checked_array("the mask", source, (2, 3)), self.keys.full_scale)
 
-    def mask(self, bands: int | None) -> np.ndarray:
-        source = self.settings["mask"]
-        if isinstance(source, str):
-            path = self.path.parent / source
-            return transmissions(source, read_mask(path, bands), self.settings.get("full_scale", white_of(path)))
-        return self.scaled("the mask", checked_array("the mask", source, (2, 3)))
-
-    def scaled(self, name: str, values: np.ndarray) -> np.ndarray:
-        return transmissions(name, values, self.settings.get("full_scale"))
-
-    def size(self) -> tuple[int, ...] | None:
-        size = self.settings.get("size")
+    def _size(self) -> tuple[int, ...] | None:
+        size = self.keys.size
         if size is not None and any(type(length) is not int for length in size):
             raise SnapcubeError(f"size must be two whole numbers, rows and columns, not {size!r:.40}")
         return None if size is None else tuple(size)
 
-    def wavelengths(self) -> np.ndarray | None:
-        source = self.settings.get("wavelengths")
+    def _wavelengths(self) -> np.ndarray | None:
+        source = self.keys.wavelengths
         if isinstance(source, str):
             return read_wavelengths(self.path.parent / source)
         return None if source is None else nanometres(checked_array("wavelengths", source, (1,), float))
 
-    def per_band(self, key: str, wavelengths: np.ndarray | None) -> np.ndarray | None:
-        source = self.settings.get(key)
+    def _per_band(self, source: list | str | None, wavelengths: np.ndarray | None) -> np.ndarray | list | None:
         return read_per_band(self.path.parent / source, wavelengths) if isinstance(source, str) else source
 
-    def sensor(self) -> Sensor:
-        fields = dict(self.settings.get("sensor", {}))
+    def _sensor(self) -> Sensor:
+        fields = dict(vars(self.keys.sensor))
         for key, read in (("dark", read_mean_frame), ("bad_pixels", read_frame)):
-            if isinstance(fields.get(key), str):
+            if isinstance(fields[key], str):
                 fields[key] = read(self.path.parent / fields[key])
         return Sensor(**fields)

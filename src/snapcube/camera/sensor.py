@@ -4,11 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from snapcube.camera.validation import checked_array
+from snapcube.cube import as_array
 from snapcube.errors import SnapcubeError
 from snapcube.files import count_frames, read_frames
 from snapcube.files.stored import finite_float32, shape_text
+from snapcube.physics.orientation import Array
+from snapcube.physics.tensors import as_tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,24 +43,29 @@ class Sensor:
         if self.saturation is not None and not checked_array("saturation", self.saturation, (0,)) > floor:
             raise SnapcubeError(f"saturation must be above the dark level of {floor:g}, not {self.saturation:g}")
 
-    def develop(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The float32 snapshot, and each pixel's weight (0 or 1) or None if all are good."""
+    def develop(self, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
+        """Check, crop and correct a frame: the float32 snapshot, and its weights unless all pixels are good."""
+        raw = as_array(raw)
         if raw.ndim != 2 or not raw.size:
             raise SnapcubeError(f"a snapshot is one grey frame of rows x columns, not {shape_text(raw.shape)}")
-        frame = finite_float32(self.cut(raw, "the frame"))
-        bad = None if self.bad_pixels is None else self._like(frame, self.bad_pixels, "the map of bad pixels")
-        if self.saturation is not None:
-            bad = frame >= self.saturation if bad is None else bad | (frame >= self.saturation)
-            if bad.all():
-                raise SnapcubeError(f"every pixel is saturated: the frame is nowhere below {self.saturation:g}")
-        snapshot = frame if self.dark is None else frame - self._like(frame, self.dark, "the dark frame")
-        return snapshot, (~bad).astype(np.float32) if bad is not None and bad.any() else None
+        snapshot, weight = self.correct(as_tensor(finite_float32(self.cut(raw, "the frame"))))
+        if weight is not None and not weight.any():
+            raise SnapcubeError(f"every pixel is saturated: the frame is nowhere below {self.saturation:g}")
+        return snapshot.numpy(), None if weight is None or weight.all() else weight.numpy()
 
-    def with_dark(self, snapshot: np.ndarray) -> np.ndarray:
-        """The frame that `develop` turns into this snapshot."""
+    def correct(self, frame: Tensor) -> tuple[Tensor, Tensor | None]:
+        """A cropped frame less the dark level, and each pixel's weight of 0 or 1 if any can be bad."""
+        good = None if self.bad_pixels is None else ~self._like(frame, self.bad_pixels, "the map of bad pixels")
+        if self.saturation is not None:
+            good = frame < self.saturation if good is None else good & (frame < self.saturation)
+        snapshot = frame if self.dark is None else frame - self._like(frame, self.dark, "the dark frame")
+        return snapshot, None if good is None else good.float()
+
+    def with_dark(self, snapshot: Tensor) -> Tensor:
+        """The frame that `correct` turns into this snapshot."""
         return snapshot if self.dark is None else snapshot + self._like(snapshot, self.dark, "the dark frame")
 
-    def cut(self, frame: np.ndarray, name: str) -> np.ndarray:
+    def cut(self, frame: Array, name: str) -> Array:
         """The part of a frame that lies in the crop."""
         if self.crop is None or frame.shape[:2] == self.crop[2:]:
             return frame
@@ -66,12 +77,12 @@ class Sensor:
             )
         return frame[top : top + rows, left : left + columns]
 
-    def _like(self, frame: np.ndarray, values: np.ndarray | float, name: str) -> np.ndarray:
+    def _like(self, frame: Tensor, values: np.ndarray | float, name: str) -> Tensor:
         """A level or a map, as it applies to a cropped frame."""
         array = np.asarray(values)
         if array.ndim and (array := self.cut(array, name)).shape != frame.shape:
             raise SnapcubeError(f"the snapshot is {shape_text(frame.shape)}, but {name} is {shape_text(array.shape)}")
-        return array
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(frame.device)
 
 
 def checked_window(name: str, values: object) -> tuple[int, ...]:

@@ -1,52 +1,31 @@
 """What makes a camera valid, however it is built."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
+from snapcube.cube import as_array
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import NUMERIC_KINDS, finite_float32, naming, shape_text
+from snapcube.physics.optics import Optics
 
-if TYPE_CHECKING:
-    from snapcube.camera.camera import Camera
-
-KINDS = ("cassi", "filter-array")
-OPPOSITE = {"right": "left", "left": "right", "down": "up", "up": "down"}
 MAX_BANDS = 1024
 MAX_TRANSMISSION = 2  # a measured mask passes 1 here and there; one in counts goes far beyond
 _SHAPES = ("a number", "a list of numbers", "a 2-D array", "a 3-D array")
 
 
-def checked_fields(camera: "Camera") -> dict[str, Any]:
-    """A camera's arrays and shifts in their proper types. Raises if any field is wrong or contradicts another."""
-    for name, value, choices in (("kind", camera.kind, KINDS), ("direction", camera.direction, OPPOSITE)):
-        if value not in choices:
-            raise SnapcubeError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    shifts = _shifts(camera)
-    filters = None if camera.filters is None else _transmissions("filters", camera.filters, 2)
-    mask = _transmissions("the mask", camera.mask, 3) if filters is None else filter_map(camera.mask, len(filters))
-    wavelengths = _positive("wavelengths", camera.wavelengths, float)
-    sensitivity = _positive("sensitivity", camera.sensitivity, np.float32)
-    per_band = filters is None and (mask.shape[2] > 1 or camera.kind == "filter-array")
-    band_count(
-        None,
-        mask=mask[0, 0] if per_band else None,
-        filters=None if filters is None else filters[0],
-        shifts=shifts,
-        wavelengths=wavelengths,
-        sensitivity=sensitivity,
-    )
-    if wavelengths is not None and not ((np.diff(wavelengths) > 0).all() or (np.diff(wavelengths) < 0).all()):
-        raise SnapcubeError("wavelengths must rise or fall from band to band, without repeats")
-    arrays = {"mask": mask, "filters": filters, "wavelengths": wavelengths, "sensitivity": sensitivity}
-    return {"shifts": tuple(shifts.tolist()), **arrays}
+def checked_word(name: str, word: str, choices: Collection[str]) -> str:
+    if word not in choices:
+        raise SnapcubeError(f"{name} must be one of {', '.join(choices)}, not {word!r}")
+    return word
 
 
 def checked_array(name: str, values: Any, dimensions: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     """Finite real numbers with one of the given numbers of axes."""
     wanted = " or ".join(_SHAPES[count] for count in dimensions)
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError as error:
         raise SnapcubeError(f"{name} must be {wanted}, with rows of one length") from error
     if array.dtype.kind not in NUMERIC_KINDS:
@@ -84,18 +63,18 @@ def filter_map(values: Any, count: int) -> np.ndarray:
     return numbers.astype(np.min_scalar_type(count - 1))
 
 
-def _shifts(camera: "Camera") -> np.ndarray:
-    shifts = checked_array("shifts", camera.shifts, (1,), float).round(6)  # lest 54.00000000001 cost a column
+def checked_shifts(values: Any, direction: str, physics: type[Optics]) -> np.ndarray:
+    shifts = checked_array("shifts", values, (1,), float).round(6)  # lest 54.00000000001 cost a column
     if shifts.min() != 0:
         raise SnapcubeError(f"the least shift must be 0, not {shifts.min():g}")
-    if camera.kind == "filter-array" and (shifts.any() or camera.direction != "right"):
-        raise SnapcubeError("a filter array has no shifts and no direction")
-    if camera.kind == "cassi" and len(shifts) > 1 and not shifts.any():
-        raise SnapcubeError("a CASSI camera's step cannot be 0: without dispersion its bands cannot be told apart")
+    if not physics.disperses and (shifts.any() or direction != "right"):
+        raise SnapcubeError(f"a {physics.kind} camera has no shifts and no direction")
+    if physics.disperses and len(shifts) > 1 and not shifts.any():
+        raise SnapcubeError("the step cannot be 0: without dispersion the bands cannot be told apart")
     return shifts + 0.0  # no negative zero
 
 
-def _transmissions(name: str, values: Any, dimensions: int) -> np.ndarray:
+def checked_transmissions(name: str, values: Any, dimensions: int) -> np.ndarray:
     array = checked_array(name, values, (dimensions,))
     low, high = array.min(), array.max()
     if high <= 0:
@@ -105,7 +84,7 @@ def _transmissions(name: str, values: Any, dimensions: int) -> np.ndarray:
     return array
 
 
-def _positive(name: str, values: Any, dtype: type) -> np.ndarray | None:
+def positive_list(name: str, values: Any, dtype: type) -> np.ndarray | None:
     if values is None:
         return None
     array = checked_array(name, values, (1,), dtype)

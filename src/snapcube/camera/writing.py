@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from snapcube.camera.camera import Camera
+from snapcube.camera.file import FORMAT
 from snapcube.camera.masks import repeating_cell
-from snapcube.camera.settings import FORMAT
+from snapcube.camera.model import CameraModel
 from snapcube.errors import SnapcubeError
 from snapcube.files import atomic_path, check_writable
 from snapcube.files.stored import shape_text, variables
@@ -37,7 +37,7 @@ _COMMENTS = {
 _LAYOUT_COMMENT = "Which filter each pixel has, counted from 0."
 
 
-def write_camera(path: Path, camera: Camera, overwrite: bool) -> list[Path]:
+def write_camera(path: Path, camera: CameraModel, overwrite: bool) -> list[Path]:
     """Write all the files or none, and return their paths."""
     check_camera_path(path, overwrite)
     comments = _COMMENTS | ({} if camera.filters is None else {"mask": _LAYOUT_COMMENT})
@@ -62,7 +62,7 @@ def write_camera(path: Path, camera: Camera, overwrite: bool) -> list[Path]:
     return [path, *arrays]
 
 
-def camera_files(path: Path, camera: Camera) -> list[Path]:
+def camera_files(path: Path, camera: CameraModel) -> list[Path]:
     """The files that `write_camera` would write."""
     keys = [key for values in _tables(camera).values() for key, value in values.items() if _is_map(value)]
     return [path, *(_beside(path, key) for key in keys)]
@@ -89,11 +89,11 @@ def _check_free(path: Path, overwrite: bool) -> None:
         raise SnapcubeError(f"{path}: already exists; choose another name, or allow it to be overwritten")
 
 
-def _tables(camera: Camera) -> dict[str, dict[str, Any]]:
+def _tables(camera: CameraModel) -> dict[str, dict[str, Any]]:
     values: dict[str, Any] = {"format": FORMAT, "kind": camera.kind, "mask": camera.mask, "filters": camera.filters}
     if camera.filters is not None and (cell := repeating_cell(camera.mask)) is not None:
         values |= {"mask": cell.tolist(), "size": camera.mask.shape}
-    if camera.kind == "cassi":
+    if camera.physics.disperses:
         values["mask"] = camera.mask[..., 0] if camera.mask.shape[2] == 1 else camera.mask
         values |= {"shifts": camera.shifts} if camera.step is None else {"step": camera.step}
         values["direction"] = camera.direction

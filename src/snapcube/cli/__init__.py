@@ -7,6 +7,7 @@ import sys
 import typer
 
 from snapcube.cli import benchmark, camera, demo, frames, results, simulate, train
+from snapcube.cli.memory import keep_working_memory
 from snapcube.errors import SnapcubeError
 
 app = typer.Typer(
@@ -34,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Searching PyTorch's own objects for garbage, as they load and again at exit, would take most of a second.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+    keep_working_memory()
     try:
         app(arguments, prog_name="snapcube")
     except (SnapcubeError, OSError) as error:

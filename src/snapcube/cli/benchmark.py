@@ -30,7 +30,10 @@ Outputs = Annotated[
     list[Path] | None, output_option("Also write the table: .json, .csv, .md or .tex. May be repeated.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-Methods = Annotated[list[str] | None, typer.Option("--method", help="A method to include. May be repeated.")]
+Methods = Annotated[
+    list[str] | None, typer.Option("--method", help="A method to include, or your own as mine:Net. May be repeated.")
+]
+Weights = Annotated[list[Path] | None, typer.Option(help="Weights to include. May be repeated.")]
 _SIZES = ("256x256", "333x517", "660x660", "1080x1920", "2704x3376")
 
 
@@ -39,7 +42,7 @@ def quality(
     data: Annotated[Path, typer.Argument(help="A folder of true cubes, or the field's TSA_simu_data.")],
     camera_file: CameraOrToolbox = None,
     methods: Methods = None,
-    weights: Annotated[list[Path] | None, typer.Option(help="Weights to include. May be repeated.")] = None,
+    weights: Weights = None,
     results: Annotated[
         list[str] | None, typer.Option(help="Another tool's cubes: a folder or a stack. May be repeated.")
     ] = None,
@@ -57,6 +60,7 @@ def quality(
 ) -> None:
     """Score methods on simulated snapshots of each scene. With none named, `auto` and `tv`."""
     from snapcube import Noise, Reconstructor
+    from snapcube.benchmarks.contenders import contenders
     from snapcube.benchmarks.quality import quality_table, score_method, score_results
     from snapcube.benchmarks.snapshots import camera_for, check_snapshots, simulate_scenes
 
@@ -68,8 +72,10 @@ def quality(
         check_snapshots(given, snapshots)
     others = [score_results(source, truths, protocol, bool(given)) for source in results or []]
     names = methods or ([] if weights or results else ["auto", "tv"])
-    ours = [(name, Reconstructor(camera, name, device=device, check=False)) for name in names]
-    ours += [(path.name, Reconstructor(camera, weights=path, device=device, check=False)) for path in weights or []]
+    ours = [
+        (one.label, Reconstructor(camera, one.method, one.weights, device, check=False))
+        for one in contenders(names, weights or [])
+    ]
     with progress_bar() as bar:
         scoring = bar.track(ours, description="Scoring")
         entries = [score_method(*method, truths, snapshots, protocol) for method in scoring]
@@ -82,6 +88,7 @@ def speed(
     kind: Annotated[Literal["cassi", "filter-array"], typer.Option(help="The kind of camera.")] = "filter-array",
     sizes: Annotated[list[str] | None, typer.Option("--size", metavar="ROWSxCOLUMNS", help="May be repeated.")] = None,
     methods: Methods = None,
+    weights: Weights = None,
     limit: Annotated[float, typer.Option(help="Skip calls that would take more seconds than this.")] = 15,
     memory: Annotated[bool, typer.Option(help="Measure peak memory, in a fresh process each.")] = True,
     device: Device = "auto",
@@ -89,14 +96,18 @@ def speed(
     as_json: Json = False,
 ) -> None:
     """Time each method beside plainly run MG-S2MLPNet, from 256 x 256 to 2704 x 3376."""
+    from snapcube.benchmarks.contenders import contenders
     from snapcube.benchmarks.speed import speed_table, time_methods
 
     _check(outputs)
     shapes = [_size(size) for size in sizes or _SIZES]
-    names = methods or ["fast", "best", "s2mlp", "tv", "gap-tv", "twist"]
+    protect(outputs or [], weights or [])
+    timed = contenders(
+        methods or ([] if weights else ["fast", "best", "s2mlp", "tv", "gap-tv", "twist"]), weights or []
+    )
     with progress_bar() as bar:
-        running = time_methods(kind, shapes, names, device, limit, memory)
-        timings = list(bar.track(running, len(shapes) * (len(names) + 1), description="Timing"))
+        running = time_methods(kind, shapes, timed, device, limit, memory)
+        timings = list(bar.track(running, len(shapes) * (len(timed) + 1), description="Timing"))
     _deliver(speed_table(timings, kind, device), outputs, as_json)
 
 

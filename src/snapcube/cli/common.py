@@ -16,7 +16,7 @@ CameraFile = Annotated[Path, typer.Option("--camera", help="The camera's TOML fi
 CameraOrToolbox = Annotated[
     Path | None, typer.Option("--camera", help="The camera's TOML file. Not needed for TSA_simu_data.")
 ]
-Method = Annotated[str, typer.Option(help="auto, fast, best, s2mlp, tv, gap-tv or twist.")]
+Method = Annotated[str, typer.Option(help="auto, fast, best, s2mlp, tv, gap-tv, twist, or your own as mine:Net.")]
 WeightsFile = Annotated[Path | None, typer.Option("--weights", help="Weights of your own (.safetensors).")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Protocol = Annotated[Literal["float", "uint8", "mst"], typer.Option(help="Which of the field's ways to score.")]

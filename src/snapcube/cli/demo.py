@@ -17,7 +17,7 @@ def demo(
     import numpy as np
 
     from snapcube import Reconstructor, evaluate
-    from snapcube.benchmarks.generated import example_camera
+    from snapcube.camera.generated import example_camera
     from snapcube.files import check_writable, write_frame
     from snapcube.physics.scenes import dead_leaves
     from snapcube.reports.figure import distinct_regions, overview
@@ -28,8 +28,7 @@ def demo(
     camera = example_camera(kind, 256, 256)
     truth = dead_leaves(256, 256, np.asarray(camera.wavelengths), np.random.default_rng(2027))
     snapshot, reconstruct = camera.capture(truth), Reconstructor(camera)
-    for _ in range(2):  # the first call warms up, and the second is recorded
-        reconstruct(snapshot)
+    reconstruct(snapshot)  # to warm up
     start = time.perf_counter()
     cube = reconstruct(snapshot)
     milliseconds, scores = 1000 * (time.perf_counter() - start), evaluate(cube, truth)

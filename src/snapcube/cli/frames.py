@@ -78,7 +78,7 @@ def reconstruct(
     chosen = f"method {reconstructor.method}: {reconstructor.reason}"
     if to_folder:
         typer.echo(chosen)
-        settings = camera, reconstructor.pipeline.method, reference and reference.data
+        settings = reconstructor.identity(), reference and reference.data
         _many(jobs, convert, Journal(output, settings), output, force)
         return
     start = time.perf_counter()

@@ -18,6 +18,9 @@ def train(
     recipe_name: Annotated[
         str | None, typer.Option("--recipe", help="A TOML file, or a shipped recipe's name.")
     ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="In place of the recipe's: fast, s2mlp, or your own class as mine:Net.")
+    ] = None,
     validation: Annotated[
         Path | None, typer.Option("--validation", "--val", help="A folder of cubes to score on the way.")
     ] = None,
@@ -32,19 +35,18 @@ def train(
     from accelerate import PartialState
 
     from snapcube import Camera
-    from snapcube.methods.networks.weights import shipped_path
+    from snapcube.methods.weights import SHIPPED
     from snapcube.training import run
     from snapcube.training.held_out import read_split
     from snapcube.training.recipe import Recipe
     from snapcube.training.trainer import Trainer
 
     camera = Camera.load(camera_file)
-    shipped = shipped_path("fast", camera.kind).parent.iterdir()
-    protect(training_files(output), [data, validation, init, recipe_name, *camera.files, *shipped])
-    start = run.starting_weights(init, camera) if init else None
-    recipe = (Recipe.load(recipe_name) if recipe_name else run.default_recipe(camera, start)).with_budget(
-        steps, minutes
-    )
+    protect(training_files(output), [data, validation, init, recipe_name, *camera.files, *SHIPPED.iterdir()])
+    given = Recipe.load(recipe_name).with_method(method) if recipe_name else None
+    start = run.starting_weights(init, camera, given.method if given else method) if init else None
+    recipe = given or run.default_recipe(camera, method or (start.method if start else "fast"), start)
+    recipe = recipe.with_budget(steps, minutes)
     cubes, held_out = read_split(data, validation, camera)
     with progress_bar() as bar:
         task = bar.add_task("Training", total=1)

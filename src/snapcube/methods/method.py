@@ -1,33 +1,72 @@
-"""What a solver or a network offers the reconstructor."""
+"""What a method is. Subclassing with a `name` registers one."""
 
-from typing import Protocol, TypeVar, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from snapcube.methods.tiling import Tiling
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 
-Rig = TypeVar("Rig")
+Plan = TypeVar("Plan")
+Solve = Callable[[Measurement], Tensor]
+
+REGISTERED: list[type["Method"]] = []
 
 
-class Method(Protocol[Rig]):
-    """A method works in two steps: `rig` once for a camera or a tile of it, then a call for each frame."""
-
-    margin: int  # pixels of context that a tile needs
-    tile_pixels: int  # the size of tile that suits it
-    rig_bytes: int  # about what its rig holds for each pixel
-
-    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> Rig:
-        """All that depends on the camera alone. Camera-wide statistics come from `sample`, so that tiles agree."""
-
-    def __call__(self, rig: Rig, measurement: Measurement) -> Tensor:
-        """The cubes, in the frames' units."""
+@dataclass(frozen=True)
+class NoSettings:
+    pass
 
 
-@runtime_checkable
-class SubspaceMethod(Method[Rig], Protocol):
-    """One whose cubes are maps on `camera_basis`, which can then be fitted to the scene."""
+class Method(nn.Module, ABC, Generic[Plan]):
+    """A way from frames to cubes in two steps: `prepare` once for each tile of a camera, then a call for each frame."""
 
-    def coefficients(self, rig: Rig, measurement: Measurement) -> Tensor:
-        """Those maps, in the frames' units."""
+    name: str
+    Config: ClassVar[type] = NoSettings  # a dataclass, filled from a recipe's [network] table and stored with weights
+    serves: ClassVar[type] = Optics  # the kind of camera, or all kinds
+    learned: ClassVar[bool] = False
+
+    margin = 32  # pixels of context that a tile needs
+    tile_pixels = 2**17  # the size of tile that suits it
+    plan_bytes = 0  # about what it keeps for each pixel
+    static = False  # whether its steps are the same for every frame, so that a GPU can replay them
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            REGISTERED.append(cls)
+
+    def __init__(self, config: Any, physics: type[Optics], bands: int) -> None:
+        super().__init__()
+        self.config = config
+
+    def place(self, device: torch.device) -> Self:
+        """Make ready to run there."""
+        return self.to(device)
+
+    def identity(self) -> object:
+        """All that its results depend on, besides the camera and the frame."""
+        return self.name, self.config, self.state_dict()
+
+    @abstractmethod
+    def prepare(self, optics: Optics, reference: Optics) -> Plan:
+        """All that depends on the camera alone. Camera-wide statistics come from `reference`, so that tiles agree."""
+
+    @abstractmethod
+    def forward(self, plan: Plan, measurement: Measurement) -> Tensor:
+        """Batch x bands x rows x columns, in the frames' units."""
+
+    def bind(self, tiling: Tiling) -> Solve:
+        """A function from a whole turned frame of this camera to its cube, rows x columns x bands."""
+
+        def prepare(optics: Optics, _: object) -> Solve:
+            return tiling.replayed(partial(self, self.prepare(optics, tiling.reference)), self.static)
+
+        plans = tiling.planned(prepare, self.plan_bytes)
+        return lambda measurement: tiling.stitched(solve(seen) for solve, seen in plans(measurement))

@@ -80,6 +80,10 @@ def inpaint(image: Tensor, weight: Tensor) -> Tensor:
 
 def high_pass(maps: Tensor) -> Tensor:
     """Each pixel less the mean of the four next to it, with zeros beyond the edges."""
+    if maps.shape[1] == 1:
+        padded = F.pad(maps, (1, 1, 1, 1))
+        around = padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1]
+        return torch.add(maps, around.add_(padded[..., 1:-1, :-2]).add_(padded[..., 1:-1, 2:]), alpha=-0.25)
     kernel = torch.zeros(maps.shape[1], 1, 3, 3, device=maps.device)
     kernel[..., 1] = kernel[..., 1, :] = -0.25
     kernel[..., 1, 1] = 1

@@ -17,6 +17,10 @@ class Measurement(NamedTuple):
     weight: Tensor | None  # shaped like the frame: 1, or 0 where a pixel is saturated or dead; None if all are 1
     exposure: Tensor  # batch x 1 x 1 x 1: see `exposure_of`
 
+    def cut(self, rows: slice, columns: slice) -> "Measurement":
+        weight = None if self.weight is None else self.weight[..., rows, columns]
+        return self._replace(frame=self.frame[..., rows, columns], weight=weight)
+
     def to(self, device: torch.device) -> "Measurement":
         weight = None if self.weight is None else self.weight.to(device)
         return Measurement(self.frame.to(device), self.noise.to(device), weight, self.exposure.to(device))

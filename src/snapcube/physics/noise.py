@@ -31,7 +31,9 @@ class Noise:
             raise SnapcubeError(f"noise: read is a share of the frame's mean, from 0 to 1, not {self.read}")
 
     def add(self, frame: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """A noisy copy of a batch of frames."""
+        """A noisy copy of a batch of frames. Gradients pass as if the noise were a constant."""
+        if frame.requires_grad:
+            return self.add(frame.detach(), generator) + (frame - frame.detach())
         peak, mean = _peak_and_mean(frame)
         if self.shot_bits:
             electron = peak / 2**self.shot_bits

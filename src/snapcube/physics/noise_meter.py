@@ -1,22 +1,22 @@
 """Estimating a frame's noise from the patterns that its camera can hardly produce from a natural scene."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import even_frames, smooth_basis
 
 
 class NoiseMeter:
     """Fits 8 x 8 blocks with one colour and smooth shading, and takes the misfit of the calmest eighth."""
 
     SIDE = 8
+    SPECTRA = 10  # of the colour
     BIAS = 0.55  # of the calmest eighth's mean variance
     TEXTURE = 0.007  # what natural scenes show of it, relative to their exposure
+    TYPICAL = 0.8  # the brightness, relative to the exposure, for which shot noise is given
 
-    def __init__(self, sample: Optics, positions: np.ndarray) -> None:
-        responses = self._blocks(even_frames(sample, smooth_basis(positions, 10) / sample.mask.mean()))
+    def __init__(self, optics: Optics) -> None:
+        responses = self._blocks(optics.even_frames(optics.basis(self.SPECTRA) / optics.mask.mean()))
         wave = torch.cos(torch.pi * torch.arange(self.SIDE)[:, None] * (torch.arange(self.SIDE) + 0.5) / self.SIDE)
         shading = torch.stack([wave[i].outer(wave[n - i]).flatten() for n in range(1, 8) for i in range(n + 1)], 1)
         # All of the shading for brightness, and a slope for each of the three coarsest colours.
@@ -29,7 +29,7 @@ class NoiseMeter:
         self.unexplained = torch.linalg.qr(columns, "complete").Q[..., columns.shape[2] :].contiguous()
 
     def __call__(self, frame: Tensor, weight: Tensor | None) -> Tensor:
-        """The noise of a frame taken through `sample`, with an exposure of 1."""
+        """The noise of a frame taken through these optics, with an exposure of 1."""
         blocks, unexplained = self._blocks(frame).mT, self.unexplained
         freedom = frame.new_full((len(blocks),), unexplained.shape[2])
         if weight is not None:
@@ -47,9 +47,8 @@ class NoiseMeter:
             return torch.where(calmest, ordered, 0).sum() / calmest.sum().clamp(min=1) / self.BIAS
 
         # Read noise is the same everywhere. Shot noise grows with the light, but so does texture.
-        # It is given for a pixel of typical brightness, 0.8.
         light = blocks.mean((1, 2)).abs() + 1e-9
-        return torch.maximum(low(variances), low(variances / light) * 0.8 - self.TEXTURE**2).sqrt()
+        return torch.maximum(low(variances), low(variances / light) * self.TYPICAL - self.TEXTURE**2).sqrt()
 
     def _blocks(self, maps: Tensor) -> Tensor:
         """Blocks x pixels x channels, for about 20 x 20 blocks."""

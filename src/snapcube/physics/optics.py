@@ -1,28 +1,43 @@
-"""The linear map A from cube to frame, for filter arrays and CASSI alike."""
+"""The linear map A from cube to frame, and all else that a kind of camera must answer. The kinds are in `kinds/`."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Protocol, Self
 
+import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
+
+from snapcube.physics.maps import mix
+from snapcube.physics.spectra import RANK, band_positions, smooth_basis
+from snapcube.physics.tensors import upload
+
+# From rows, columns and wavelengths to a mask, or to a map of filter numbers and its table of filters.
+Design = Callable[[int, int, np.ndarray, Generator], tuple[np.ndarray, np.ndarray | None]]
 
 
 @dataclass(frozen=True, eq=False)
-class Optics:
-    """`frame = sum over bands of shift(mask * cube)`.
+class Optics(ABC):
+    """y = A x = D (M x): the cube x is multiplied by the mask M, and D moves its bands and adds them up.
 
-    Cubes are batch x bands x rows x columns, and frames batch x 1 x rows x (columns + spread). Band b moves right
-    by `shifts[b] >= 0` pixels; a fractional shift shares its light between the two pixels that it straddles.
-    The mask is shaped like a cube, with a single band where all bands share it and a batch of one where all cubes do.
-
-    >>> optics = Optics(torch.ones(1, 1, 1, 2), shifts=(0, 1.5))
-    >>> optics.forward(torch.ones(1, 2, 1, 2)).flatten().tolist()
-    [1.0, 1.5, 1.0, 0.5]
+    Cubes are batch x bands x rows x columns, and frames batch x 1 x rows x columns, longer by `spread` along
+    `direction`. The mask is shaped like a cube, with a single band where all bands share it and a batch of one where
+    all cubes do. Methods only get optics whose direction is right.
     """
 
     mask: Tensor
-    shifts: tuple[float, ...]
+    shifts: tuple[float, ...]  # how many pixels each band moves; the least is 0
+    wavelengths: np.ndarray | None = None
+    direction: str = "right"
+
+    kind: ClassVar[str]  # its name in a camera file
+    disperses: ClassVar[bool] = False  # whether that file has shifts and a direction
+    whole_rows: ClassVar[bool] = False  # whether tiles must span whole rows
+    designs: ClassVar[dict[str, Design]]  # cameras for simulations; the first is the demo's
 
     @property
     def bands(self) -> int:
@@ -30,29 +45,16 @@ class Optics:
 
     @property
     def spread(self) -> int:
-        """How many columns the frame has beyond the scene's."""
+        """How many pixels longer than the scene a frame is."""
         return math.ceil(max(self.shifts))
 
-    @cached_property
-    def taps(self) -> list[tuple[int, int, float]]:
-        """Where light lands: (band, whole shift, share of the band's light)."""
-        return [
-            (band, offset, 1 - abs(shift - offset))
-            for band, shift in enumerate(self.shifts)
-            for offset in range(math.floor(shift), math.ceil(shift) + 1)
-        ]
+    @abstractmethod
+    def disperse(self, cube: Tensor) -> Tensor:
+        """D x: the frame without the mask."""
 
-    @cached_property
-    def gram(self) -> Tensor:
-        """A frame G with `A A^T <= diag(G)`, and equal where shifts are whole.
-
-        `cube + adjoint(residual / G)` thus projects onto the frame, or with fractional shifts moves safely towards it.
-        """
-        return self.disperse(self.mask.square().expand(-1, self.bands, -1, -1))
-
-    def coverage(self) -> Tensor:
-        """The frame of a scene that is 1 everywhere."""
-        return self.disperse(self.mask.expand(-1, self.bands, -1, -1))
+    @abstractmethod
+    def windows(self, frame: Tensor) -> Tensor:
+        """D^T y: for each band, the part of the frame that it lights."""
 
     def forward(self, cube: Tensor) -> Tensor:
         return self.disperse(self.mask * cube)
@@ -60,27 +62,102 @@ class Optics:
     def adjoint(self, frame: Tensor) -> Tensor:
         return self.mask * self.windows(frame)
 
-    def disperse(self, cube: Tensor) -> Tensor:
-        """Shift and sum the bands, without the mask."""
-        if not self.spread:
-            return cube.sum(1, keepdim=True)
-        batch, _, rows, columns = cube.shape
-        frame, planes = cube.new_zeros(batch, rows, columns + self.spread), cube.unbind(1)
-        for band, offset, share in self.taps:
-            frame[..., offset : offset + columns].add_(planes[band], alpha=share)
-        return frame[:, None]
+    @cached_property
+    def gram(self) -> Tensor:
+        """A frame G with A A^T <= diag(G), and equal where shifts are whole.
 
-    def windows(self, frame: Tensor) -> Tensor:
-        """The adjoint of `disperse`: for each band, the part of the frame that it lights."""
-        if not self.spread:
-            return frame.expand(-1, self.bands, -1, -1)
-        columns = frame.shape[-1] - self.spread
+        x + A^T ((y - A x) / G) thus projects onto the frame, or with fractional shifts moves safely towards it.
+        """
+        return self.disperse(self.mask.square().expand(-1, self.bands, -1, -1))
 
-        def window(shift: float) -> Tensor:
-            left, right = (frame.narrow(-1, start, columns) for start in (math.floor(shift), math.ceil(shift)))
-            return torch.lerp(left, right, shift % 1) if shift % 1 else left
+    def coverage(self) -> Tensor:
+        """A 1: the frame of a scene that is 1 everywhere."""
+        return self.disperse(self.mask.expand(-1, self.bands, -1, -1))
 
-        return torch.cat([window(shift) for shift in self.shifts], 1)
+    def with_mask(self, mask: Tensor) -> Self:
+        return replace(self, mask=mask)
 
-    def to(self, device: torch.device | str) -> "Optics":
-        return replace(self, mask=self.mask.to(device))
+    def to(self, target: torch.device | torch.dtype | str) -> Self:
+        return self.with_mask(self.mask.to(target))
+
+    def basis(self, size: int = RANK) -> Tensor:
+        """Bands x `size` smooth spectra on the mask's device, running along the dispersion if there is any."""
+        positions = band_positions(self.wavelengths, self.bands)
+        backwards = positions[np.argmax(self.shifts)] < positions[np.argmin(self.shifts)]
+        return upload(smooth_basis(1 - positions if backwards else positions, size), self.mask.device)
+
+    def on(self, basis: Tensor) -> "SubspaceOptics":
+        """A B, for a bands x K basis B."""
+        return SubspaceOptics(self, basis)
+
+    def even_frames(self, spectra: Tensor) -> Tensor:
+        """1 x K x rows x columns: the frame of an even scene of each of these bands x K spectra."""
+        everywhere = torch.ones_like(self.mask[:, :1])
+        return torch.cat([self.on(spectrum[:, None]).forward(everywhere) for spectrum in spectra.T], 1)
+
+    def preconditioner(self, basis: Tensor) -> "Preconditioner":
+        """An inverse of A B (A B)^T. By default that is taken to be diagonal."""
+        operator = self.on(basis)
+        gram = operator.forward(operator.adjoint(torch.ones_like(self.coverage())))
+        return lambda residual, damping, weight=None: (
+            (residual if weight is None else residual * weight) / (gram + damping)
+        )
+
+    def flat_fielded(self, reference: "Optics") -> tuple[Self, Tensor | None]:
+        """Optics that pass about as much everywhere as `reference`, and the flat field that was divided out, if any.
+
+        A scene times that flat field gives the same frame through them.
+        """
+        return self, None
+
+    @staticmethod
+    def spectral_response(mask: np.ndarray, sensitivity: np.ndarray | None) -> np.ndarray | None:
+        """A gain per band that methods should take for part of the scene, and not of the mask."""
+        return None
+
+    @staticmethod
+    @abstractmethod
+    def random_mask(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarray:
+        """Rows x columns x (bands or 1): the mask of some camera of this kind, for training."""
+
+    @staticmethod
+    def random_shifts(bands: int, rng: Generator) -> tuple[float, ...]:
+        return (0,) * bands
+
+    def imperfect_frame(self, cube: Tensor, rng: Generator) -> Tensor:
+        """For training: the frame of a real camera, which may depart from this model."""
+        return self.forward(cube)
+
+
+class Preconditioner(Protocol):
+    def __call__(self, residual: Tensor, damping: Tensor | float, weight: Tensor | None = None) -> Tensor:
+        """P r, with P near (A A^T + damping)^-1, so that x + A^T P (y - A x) all but fits the frame in one step."""
+
+
+class SubspaceOptics:
+    """A B, from batch x K x rows x columns coefficients to the frame, by way of the bands. Kinds have quicker ways."""
+
+    def __init__(self, optics: Optics, basis: Tensor) -> None:
+        self.optics, self.basis = optics, basis
+
+    def forward(self, coefficients: Tensor) -> Tensor:
+        return self.optics.forward(mix(self.basis, coefficients))
+
+    def adjoint(self, frame: Tensor) -> Tensor:
+        return self.masked(self.gathered(frame))
+
+    def gathered(self, frame: Tensor) -> Tensor:
+        """The first half of the adjoint, which undoes the dispersion and is the same for any mask."""
+        return self.optics.windows(frame)
+
+    def masked(self, gathered: Tensor) -> Tensor:
+        """The second half."""
+        return mix(self.basis.T, self.optics.mask * gathered)
+
+    def pixel_gains(self, mean: Tensor) -> Tensor:
+        """What to divide a frame by, so that brightness prints as little of the mask as it can."""
+        return mean
+
+    def with_crosstalk(self, mean: Tensor) -> Self:
+        """With the first spectrum's response replaced by that to light which has not passed a pixel's own mask."""
+        return self

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from snapcube.camera import Camera
-from snapcube.physics.subspace import smooth_basis
+from snapcube.physics.spectra import smooth_basis
 from snapcube.reconstruction.patches import Patches, detail, flat, mask_behind, orthonormal
 
 _CANDIDATES, _CHOSEN, _FEWEST, _FOR_DESIGN = 576, 64, 6, 31  # patches

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.cube import Cube, interpolation
-from snapcube.physics.subspace import band_positions
-from snapcube.physics.uploads import upload
+from snapcube.physics.spectra import band_positions
+from snapcube.physics.tensors import upload
 
 _CELL = 16  # pixels
 

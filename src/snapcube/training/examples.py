@@ -10,27 +10,24 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.camera import Camera
-from snapcube.camera.tint import untinted
 from snapcube.cube import Cube
 from snapcube.files.stored import naming
-from snapcube.methods.networks.fast.unfolding import CELL
+from snapcube.methods.network import Network
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
-from snapcube.physics.subspace import band_positions
-from snapcube.physics.uploads import upload
-from snapcube.training import cameras
+from snapcube.physics.tensors import upload
 from snapcube.training.crops import Scenes
 from snapcube.training.imperfections import photograph
 from snapcube.training.recipe import Recipe
 
+_BANDS = (8, 64)  # of random cameras
 _GENERATED_SCENES = 48
 _RANDOM_MASKS = 8  # in a batch, at most
 
 
 class Batch(NamedTuple):
     optics: Optics  # with a mask for each crop
-    positions: np.ndarray
     measurement: Measurement
     truth: Tensor
 
@@ -41,11 +38,13 @@ class Examples:
     Drawing one takes the same few calls whatever its size, and never waits for the device.
     """
 
-    def __init__(self, cubes: Mapping[str, Cube], camera: Camera, recipe: Recipe, device: torch.device) -> None:
-        camera, tint = untinted(camera)
-        self.camera, self.recipe, self.device = camera, recipe, device
-        self.tint = None if tint is None else upload(tint / tint.max(), device)[:, None, None]
-        self.mask = camera.optics().mask[0].movedim(0, 2).to(device)
+    def __init__(
+        self, cubes: Mapping[str, Cube], camera: Camera, network: Network, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.camera, self.network, self.recipe, self.device = camera, network, recipe, device
+        response = camera.spectral_response
+        self.response = None if response is None else upload(response / response.max(), device)[:, None, None]
+        self.mask = camera.tile().mask[0].detach().movedim(0, 2).to(device)
         alike = defaultdict(list)
         for name, cube in cubes.items():
             placed = _placed(name, cube, camera)
@@ -62,39 +61,32 @@ class Examples:
 
     def draw(self, rng: Generator) -> Batch:
         other = rng.random() < self.recipe.other_cameras
-        optics, wavelengths = self._other_cameras(rng) if other else self._parts_of_camera(rng)
-        truth = self._scenes((optics.mask.shape[2], optics.mask.shape[3]), wavelengths, rng)
-        truth = truth if other or self.tint is None else truth * self.tint
-        return Batch(
-            optics, band_positions(wavelengths, optics.bands), photograph(optics, truth, self.recipe, rng), truth
-        )
+        optics = self._other_cameras(rng) if other else self._parts_of_camera(rng)
+        truth = self._scenes((optics.mask.shape[2], optics.mask.shape[3]), np.asarray(optics.wavelengths), rng)
+        truth = truth if other or self.response is None else truth * self.response
+        return Batch(optics, photograph(optics, truth, self.recipe, rng), truth)
 
-    def _parts_of_camera(self, rng: Generator) -> tuple[Optics, np.ndarray]:
+    def _parts_of_camera(self, rng: Generator) -> Optics:
         recipe, mask = self.recipe, self.mask
-        # The fast network pads to whole cells, and must learn to.
-        trimmed = int(rng.integers(CELL)) * (recipe.method == "fast" and rng.random() < 0.15)
+        trimmed = int(rng.integers(self.network.cell)) * (rng.random() < 0.15)  # so that it learns its padding
         rows, columns = min(recipe.rows, mask.shape[0]), min(recipe.columns - trimmed, mask.shape[1])
         corners = rng.integers((mask.shape[0] - rows + 1, mask.shape[1] - columns + 1), size=(recipe.batch, 2))
         masks = torch.stack([mask[top : top + rows, left : left + columns] for top, left in corners.tolist()])
         if recipe.other_cameras:  # the network is to learn this kind of mask, not this one
             masks = masks.flip([axis for axis in (1, 2) if rng.random() < 0.5])
-        return Optics(masks.movedim(3, 1), self.camera.shifts), _wavelengths(self.camera)
+        return self.camera.physics(masks.movedim(3, 1), self.camera.shifts, _wavelengths(self.camera))
 
-    def _other_cameras(self, rng: Generator) -> tuple[Optics, np.ndarray]:
-        """Several masks, behind the camera's own bands and prism or behind random ones."""
-        recipe, cassi = self.recipe, self.camera.kind == "cassi"
+    def _other_cameras(self, rng: Generator) -> Optics:
+        """Several masks, behind the camera's own bands and prism or, if the network takes any, behind random ones."""
+        recipe, physics = self.recipe, self.camera.physics
         wavelengths, shifts = _wavelengths(self.camera), self.camera.shifts
-        if rng.random() < 0.8:
-            wavelengths = cameras.random_wavelengths(self.spectrum, rng)
-            shifts = cameras.random_shifts(len(wavelengths), rng) if cassi else (0,) * len(wavelengths)
-        masks = [
-            cameras.random_aperture(recipe.rows, recipe.columns, rng)
-            if cassi
-            else cameras.random_filters(recipe.rows, recipe.columns, wavelengths, rng)
-            for _ in range(min(recipe.batch, _RANDOM_MASKS))
-        ]
-        repeated = upload(np.array(masks), self.device)[torch.arange(recipe.batch, device=self.device) % len(masks)]
-        return Optics(repeated.movedim(3, 1), shifts), wavelengths
+        if self.network.any_bands and rng.random() < 0.8:
+            wavelengths = _random_wavelengths(self.spectrum, rng)
+            shifts = physics.random_shifts(len(wavelengths), rng)
+        count = min(recipe.batch, _RANDOM_MASKS)
+        masks = np.array([physics.random_mask(recipe.rows, recipe.columns, wavelengths, rng) for _ in range(count)])
+        repeated = upload(masks, self.device)[torch.arange(recipe.batch, device=self.device) % count]
+        return physics(repeated.movedim(3, 1), shifts, wavelengths)
 
     def _scenes(self, size: tuple[int, int], wavelengths: np.ndarray, rng: Generator) -> Tensor:
         recipe = self.recipe
@@ -121,6 +113,15 @@ def _blended(scenes: Tensor, rng: Generator) -> Tensor:
     edge = (down[:, None] * slope_down + across * slope_across - offset).sigmoid() * split
     scenes = (scenes * (1 - edge)).addcmul_(scenes.roll(1, 0), edge * gain + share)
     return scenes.mul_((0.2 / (scenes.mean((1, 2, 3), keepdim=True) + 0.02)) ** 0.6)
+
+
+def _random_wavelengths(spectrum: tuple[float, float], rng: Generator) -> np.ndarray:
+    """Bands that cover at least a third of `spectrum`, the least and greatest wavelength."""
+    width = spectrum[1] - spectrum[0]
+    span = rng.uniform(width / 3, width) if rng.random() < 0.7 else width
+    start = spectrum[0] + rng.uniform(0, width - span)
+    bands = int(np.clip(rng.triangular(0, 20, _BANDS[1] + 8), *_BANDS))  # the ends are not rare
+    return start + span * np.linspace(0, 1, bands) ** rng.choice([1, rng.uniform(1, 1.3)])
 
 
 def _wavelengths(camera: Camera) -> np.ndarray:

@@ -11,7 +11,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.files.cubes import read_all
 from snapcube.files.stored import naming, shape_text
 from snapcube.fingerprint import fingerprint
-from snapcube.reconstruction.tiles import middle
+from snapcube.methods.tiling import middle
 
 _TOOLBOX_ARRAYS = (".mat:img", ".mat:img_expand", ".mat:data_slice")
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.physics.measurement import Measurement, exposure_of
 from snapcube.physics.noise import Noise
 from snapcube.physics.optics import Optics
-from snapcube.physics.uploads import upload
+from snapcube.physics.tensors import upload
 from snapcube.training.recipe import Recipe
 
 _GROUPS = 4  # of crops in a batch, each with a noise level of its own
@@ -19,15 +18,13 @@ def photograph(optics: Optics, truth: Tensor, recipe: Recipe, rng: Generator) ->
     """`optics` has a mask for each cube."""
     generator = torch.Generator(truth.device).manual_seed(int(rng.integers(2**62)))
     frames, deviations = [], []
-    for frame, mask, cubes in zip(
-        *(part.chunk(_GROUPS) for part in (optics.forward(truth), optics.mask, truth)), strict=True
-    ):
-        noise = Noise(recipe.shot_bits)
+    for mask, cubes in zip(optics.mask.chunk(_GROUPS), truth.chunk(_GROUPS), strict=True):
         if rng.random() < recipe.imperfect:
             read, bits = 0.003 * 20 ** rng.random() ** 1.5, rng.uniform(7.5, 16)
             noise = Noise(read=read) if rng.random() < 0.5 else Noise(bits, read / 3 * rng.integers(2))
-            if optics.spread and rng.random() < 0.5:
-                frame = _through_real_rig(Optics(mask, optics.shifts), cubes, rng)
+            frame = optics.with_mask(mask).imperfect_frame(cubes, rng)
+        else:
+            frame, noise = optics.with_mask(mask).forward(cubes), Noise(recipe.shot_bits)
         deviations.append(noise.deviation(frame))
         frames.append(noise.add(frame, generator))
     frame = torch.cat(frames)
@@ -48,19 +45,3 @@ def _good_pixels(frame: Tensor, rng: Generator, generator: torch.Generator) -> T
     if rng.random() < 0.3:
         weight[:, :, int(rng.integers(frame.shape[2]))].zero_()
     return weight
-
-
-def _through_real_rig(optics: Optics, truth: Tensor, rng: Generator) -> Tensor:
-    """With what the model leaves out of CASSI: a mask that is softer and slightly off, and light between the bands."""
-
-    def taps(centre: float, width: float) -> Tensor:
-        return torch.from_numpy(-0.5 * ((np.arange(-2, 3) - centre) / width) ** 2).softmax(0)
-
-    def blurred(maps: Tensor, kernel: Tensor) -> Tensor:
-        padded = F.pad(maps, (2, 2, len(kernel) // 2, len(kernel) // 2), mode="replicate")
-        return F.conv2d(padded, upload(kernel, maps.device).repeat(maps.shape[1], 1, 1, 1), groups=maps.shape[1])
-
-    down, across = (taps(rng.normal(0, 0.35), rng.uniform(0.35, 0.9)) for _ in range(2))
-    mean = optics.mask.mean((1, 2, 3), keepdim=True)
-    mask = torch.lerp(blurred(optics.mask, down.outer(across)), mean, 0.3 * rng.random() ** 2)
-    return blurred(Optics(mask, optics.shifts).forward(truth), taps(0, 0.1 + 0.35 * optics.spread / optics.bands)[None])

@@ -26,12 +26,12 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             kernels = group["params"]
-            gradients = torch.stack([kernel.grad for kernel in kernels]).flatten(2)
+            gradients = torch.stack([torch.zeros_like(k) if k.grad is None else k.grad for k in kernels]).flatten(2)
             velocity = self.state[kernels[0]].setdefault("velocity", torch.zeros_like(gradients))
             velocity.mul_(group["momentum"]).add_(gradients)
             updates = _orthogonalise(gradients.add_(velocity, alpha=group["momentum"]))
-            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(kernels, updates.view(-1, *kernels[0].shape).unbind(), alpha=-group["lr"])
+            for kernel, update in zip(kernels, updates, strict=True):
+                kernel.mul_(1 - group["lr"] * group["weight_decay"]).add_(update.view(kernel.shape), alpha=-group["lr"])
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

@@ -1,24 +1,27 @@
 """How to train: a recipe file's settings."""
 
-import tomllib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from snapcube.errors import SnapcubeError
-from snapcube.files.stored import naming, parsing
-from snapcube.methods.networks.weights import CONFIGS
-from snapcube.settings import Between, configured
+from snapcube.files.stored import naming
+from snapcube.methods.catalogue import check_network
+from snapcube.settings import Between, configured, read_toml
 
 SHIPPED = Path(__file__).parents[1] / "recipes"
 Share = Annotated[float, Between(0, 1)]
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
 
 
 @dataclass(frozen=True)
 class Recipe:
     """docs/training.md describes each setting."""
 
-    method: Literal["fast", "s2mlp"] = "fast"
+    method: str = "fast"
     network: dict[str, Any] = field(default_factory=dict)
 
     steps: Annotated[int | None, Between(1, 1e9)] = None
@@ -41,24 +44,24 @@ class Recipe:
     shot_bits: Annotated[float | None, Between(1, 32)] = None
 
     def __post_init__(self) -> None:
-        configured(CONFIGS[self.method], self.network)
-        if self.method == "s2mlp" and self.other_cameras:
-            raise SnapcubeError("s2mlp is tied to one camera's bands, so other_cameras must be 0")
+        check_network(self.method, self.network)
 
     @staticmethod
     def load(source: str | Path) -> "Recipe":
         """A TOML file, or a shipped recipe by its name."""
-        shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+        shipped = shipped_recipes()
         path = shipped.get(str(source), Path(source))
         with naming(source):
             if not path.suffix and not path.exists():
                 raise SnapcubeError(f"no such recipe; give a file, or one of {', '.join(shipped)}")
-            with parsing():
-                settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            return configured(Recipe, settings)
+            return configured(Recipe, read_toml(path))
 
     def changed(self, **settings: Any) -> "Recipe":
         return configured(Recipe, asdict(self) | settings)
+
+    def with_method(self, method: str | None) -> "Recipe":
+        """The [network] table belongs to the recipe's own method, so another starts from its defaults."""
+        return self if method in (None, self.method) else self.changed(method=method, network={})
 
     def with_budget(self, steps: int | None, minutes: float | None) -> "Recipe":
         """Either one replaces the recipe's whole budget."""

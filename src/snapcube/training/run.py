@@ -16,17 +16,19 @@ from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import check_writable
 from snapcube.fingerprint import fingerprint
-from snapcube.methods.networks.weights import Weights, build_network, shipped_path
+from snapcube.methods.catalogue import build_network
+from snapcube.methods.weights import Weights, fitting_weights, shipped_path
 from snapcube.metrics import psnr
-from snapcube.reconstruction.choice import fitting_weights
 from snapcube.reconstruction.devices import pick_device
 from snapcube.reconstruction.reconstructor import Reconstructor
+from snapcube.settings import plain
 from snapcube.training.held_out import as_seen, glance
-from snapcube.training.recipe import Recipe
+from snapcube.training.recipe import Recipe, shipped_recipes
 from snapcube.training.trainer import Trainer
 
 _CHECKPOINT_SECONDS = 5
 _VALIDATIONS = 10
+_ADAPTING = {"minutes": 10, "learning_rate": 3e-4, "weight_decay": 0, "other_cameras": 0}
 
 
 class LogEntry(NamedTuple):
@@ -36,14 +38,16 @@ class LogEntry(NamedTuple):
     psnr: float | None  # on the validation cubes
 
 
-def default_recipe(camera: Camera, start: Weights | None) -> Recipe:
-    """That of the fast network on a CPU or, from trained weights, a gentle one for this camera alone."""
-    recipe = Recipe.load("s2mlp" if start and start.method == "s2mlp" else f"fast-{camera.kind}")
-    return recipe.changed(minutes=10, learning_rate=3e-4, weight_decay=0, other_cameras=0) if start else recipe
+def default_recipe(camera: Camera, method: str, start: Weights | None) -> Recipe:
+    """The method's own for a CPU, or else the fast network's. From trained weights, a gentle one for this camera."""
+    names = (f"{method}-{camera.kind}", method, f"fast-{camera.kind}")
+    recipe = Recipe.load(next((name for name in names if name in shipped_recipes()), "s2mlp")).with_method(method)
+    return recipe.changed(**_ADAPTING, network={}) if start else recipe
 
 
-def starting_weights(source: str | Path, camera: Camera) -> Weights:
-    return fitting_weights(shipped_path("fast", camera.kind) if source == "default" else source, camera, None)
+def starting_weights(source: str | Path, camera: Camera, method: str | None = None) -> Weights:
+    """`method` is what the user has named, if anything."""
+    return fitting_weights(shipped_path("fast", camera.kind) if source == "default" else source, camera, method)
 
 
 def train(
@@ -67,13 +71,14 @@ def train(
     check_writable(output, kind=None)
     if recipe.steps is None and recipe.minutes is None:
         raise SnapcubeError("the recipe has no budget; give steps or minutes")
-    if start and start.method != recipe.method:
-        raise SnapcubeError(f"the starting weights are for {start.method}, and the recipe is for {recipe.method}")
+    if start:
+        _check_start(start, recipe)
     truths = as_seen((validation or {}).items(), camera)
     torch.manual_seed(recipe.seed)
     network = start.network if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
+    free = ["steps", "minutes", "compile", *(["network"] if start else [])]  # to change between runs
     identity = {
-        "recipe": asdict(recipe) | {"steps": None, "minutes": None, "compile": None},
+        "recipe": {key: value for key, value in asdict(recipe).items() if key not in free},
         "camera": fingerprint(camera),
         "set of cubes": fingerprint([glance(cube) for cube in cubes.values()]),
         "start": fingerprint(network) if start else None,
@@ -82,8 +87,7 @@ def train(
     checkpoint = output.with_suffix(".checkpoint")
     if checkpoint.exists():
         trainer.resume(checkpoint, identity)
-    wavelengths = None if camera.wavelengths is None else camera.wavelengths.tolist()
-    weights = Weights(network, recipe.method, camera.kind, list(camera.shifts), wavelengths, training={})
+    weights = Weights.of(network, camera)
 
     def log_entry() -> LogEntry:
         score = _validate(weights, camera, truths, str(trainer.accelerator.device)) if truths else None
@@ -114,6 +118,18 @@ def train(
     if main:
         weights.save(output)
     return weights
+
+
+def _check_start(start: Weights, recipe: Recipe) -> None:
+    if start.method != recipe.method:
+        raise SnapcubeError(f"the starting weights are for {start.method}, and the recipe is for {recipe.method}")
+    settings = start.network.settings()
+    for key, asked in recipe.network.items():
+        if (stored := settings.get(key, settings.get(plain(key, "_")))) != asked:
+            raise SnapcubeError(
+                f"the recipe's [network] has {key} = {asked}, but the starting weights have {stored}; "
+                "take that line out, or train without them"
+            )
 
 
 @torch.compiler.set_stance("force_eager")

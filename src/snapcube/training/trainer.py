@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 
 from snapcube.camera import Camera
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
-from snapcube.methods.networks.network import Network, fastest_precision
-from snapcube.methods.networks.weights import read_tensors, write_tensors
+from snapcube.methods.network import Network
+from snapcube.methods.weights import read_tensors, write_tensors
 from snapcube.training.examples import Batch, Examples
 from snapcube.training.optimiser import Muon
 from snapcube.training.recipe import Recipe
 
 _WARM_UP = 30  # steps
+_SHARING = DistributedDataParallelKwargs(find_unused_parameters=True)  # a user's network may have some
 
 
 class Objective(nn.Module):
@@ -31,8 +32,8 @@ class Objective(nn.Module):
         self.network = network
 
     def forward(self, batch: Batch) -> Tensor:
-        rig = self.network.rig(batch.optics, batch.positions, batch.optics)
-        return self.network.loss(rig, batch.measurement, batch.truth)
+        plan = self.network.prepare(batch.optics, batch.optics)
+        return self.network.loss(plan, batch.measurement, batch.truth)
 
 
 @dataclass
@@ -55,16 +56,15 @@ class Trainer:
     ) -> None:
         if device.index is not None:
             torch.cuda.set_device(device)
-        self.accelerator = Accelerator(cpu=device.type == "cpu")
+        self.accelerator = Accelerator(cpu=device.type == "cpu", kwargs_handlers=[_SHARING])
         device = self.accelerator.device
-        self.network, self.recipe, self.progress = network.to(device), recipe, Progress()
-        network.precision = fastest_precision(device)
+        self.network, self.recipe, self.progress = network.place(device), recipe, Progress()
         if recipe.compile and device.type == "cuda":
             for layer in network.repeated():
                 layer.compile(dynamic=False)
-        self.examples = Examples(cubes, camera, recipe, device)
-        self.objective = self.accelerator.prepare(Objective(network))
+        self.examples = Examples(cubes, camera, network, recipe, device)
         self.optimisers = _optimisers(network, recipe)
+        self.objective = self.accelerator.prepare(Objective(network))
         self._unrecorded = 0.0  # seconds of the last step that came after its time was shared
 
     @property
@@ -77,7 +77,8 @@ class Trainer:
         start, progress, recipe = time.perf_counter(), self.progress, self.recipe
         decay = 1 - self.done if recipe.decay == "linear" else (1 + math.cos(math.pi * self.done)) / 2
         rng = np.random.default_rng([recipe.seed, progress.step, self.accelerator.process_index])
-        loss = self.objective(self.examples.draw(rng))
+        torch.manual_seed(int(rng.spawn(1)[0].integers(2**62)))  # for a network's own dropout
+        loss = self.objective.train()(self.examples.draw(rng))
         self.accelerator.backward(loss)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf, foreach=True)
         # Averaged, so that all processes agree on the schedule and on when to stop. Only this waits for the device.
@@ -105,7 +106,9 @@ class Trainer:
 
     def resume(self, path: Path, identity: dict[str, Any]) -> None:
         tensors, description = read_tensors(path, "checkpoint")
-        if changed := [name for name, value in identity.items() if description["identity"].get(name) != value]:
+        if changed := [
+            name for name, value in identity.items() if not _holds(description["identity"].get(name), value)
+        ]:
             raise SnapcubeError(f"{path}: is from a run with another {changed[0]}; choose another output, or delete it")
         tree: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
         for key, tensor in tensors.items():
@@ -120,12 +123,21 @@ class Trainer:
         self.progress = Progress(**description["progress"])
 
 
+def _holds(stored: Any, wanted: Any) -> bool:
+    """Of tables, only the wanted keys count."""
+    return (
+        wanted.items() <= stored.items() if isinstance(wanted, dict) and isinstance(stored, dict) else stored == wanted
+    )
+
+
 def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    if not (weights := [weight for weight in network.parameters() if weight.requires_grad]):
+        raise SnapcubeError(f"{network.name} has no weights to train")
     if recipe.optimiser == "adam":
-        return [torch.optim.AdamW(network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay)]
-    kernels = [weight for weight in network.parameters() if weight.ndim == 4 and min(weight.shape[:2]) > 1]
-    others = [weight for weight in network.parameters() if not any(weight is kernel for kernel in kernels)]
+        return [torch.optim.AdamW(weights, recipe.learning_rate, weight_decay=recipe.weight_decay)]
+    kernels = [weight for weight in weights if weight.ndim == 4 and min(weight.shape[:2]) > 1]
+    others = [weight for weight in weights if not any(weight is kernel for kernel in kernels)]
     return [
-        Muon(kernels, recipe.learning_rate, recipe.weight_decay),
-        torch.optim.Adam(others, recipe.learning_rate, betas=(0.9, 0.99), fused=True),
+        *([Muon(kernels, recipe.learning_rate, recipe.weight_decay)] if kernels else []),
+        *([torch.optim.Adam(others, recipe.learning_rate, betas=(0.9, 0.99), fused=True)] if others else []),
     ]

@@ -1,1 +1,1 @@
-"""The learned methods, and their weights."""
+"""The learned methods."""

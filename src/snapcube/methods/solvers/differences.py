@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_STEP = 0.12  # under 1/8, the inverse of the gradient's squared norm
+
 
 class DualField:
     """The dual variable of total variation: a vector per pixel and channel, kept within a ball.
@@ -14,10 +16,10 @@ class DualField:
         self.down, self.across = torch.zeros_like(like), torch.zeros_like(like)
         self.radius, self.joint = radius, joint
 
-    def ascend(self, maps: Tensor, step: float) -> None:
+    def ascend(self, maps: Tensor) -> None:
         """Step along the gradient of `maps`, and back into the ball."""
-        self.down[:, :, :-1].add_(maps.diff(dim=2), alpha=step)
-        self.across[..., :-1].add_(maps.diff(dim=3), alpha=step)
+        self.down[:, :, :-1].add_(maps.diff(dim=2), alpha=_STEP)
+        self.across[..., :-1].add_(maps.diff(dim=3), alpha=_STEP)
         squares = self.down.square().addcmul_(self.across, self.across)
         shrinkage = (
             (squares.sum(1, keepdim=True) if self.joint else squares)
@@ -38,5 +40,5 @@ class DualField:
     def denoise(self, maps: Tensor, rounds: int) -> Tensor:
         """Approach `argmin |x - maps|^2 / 2 + radius TV(x)` (Chambolle, 2005), going on from the last call's field."""
         for _ in range(rounds):
-            self.ascend(maps + self.divergence(), step=0.12)
+            self.ascend(maps + self.divergence())
         return maps + self.divergence()

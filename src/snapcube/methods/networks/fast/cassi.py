@@ -1,30 +1,36 @@
 """The fast network for CASSI.
 
-Each stage whitens the residual along the dispersion and steps along its back-projection, which fits the frame.
+Each stage preconditions the residual along the dispersion and steps along its back-projection, which fits the frame.
 It then correlates the residual's fine detail with the mask's, which tells which band the light came from.
-The CNN sees that correlation, corrects the rest, and says where it is in doubt: the next step is longer there.
+The CNN sees that correlation, corrects the rest, and gates the next step: it is longer where the estimate is unsure.
 """
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.layers import Dials, Factors, FastConfig, Hidden, Pooling, Refiner
-from snapcube.methods.networks.fast.unfolding import CELL, TRAITS, Unfolding, opinion
-from snapcube.methods.networks.network import autocast
-from snapcube.physics.evenness import open_level
+from snapcube.methods.network import Trial, autocast
+from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling
+from snapcube.methods.networks.fast.unfolding import CELL, FEATURE_LIMIT, FEATURES, Unfolding, gate
+from snapcube.physics.kinds.cassi import Cassi, RowPreconditioner, open_level
 from snapcube.physics.maps import box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
 from snapcube.physics.measurement import Measurement
-from snapcube.physics.optics import Optics
-from snapcube.physics.subspace import NARROW, SubspaceOptics, camera_basis
-from snapcube.physics.whitening import RowWhitener
+from snapcube.physics.optics import Optics, SubspaceOptics
+from snapcube.physics.spectra import RANK
+
+_GRADIENT_GAIN, _TEXTURE_GAIN = 2, 0.1  # bring the CNN's inputs to about one size
+_LEAST_SWING, _LEAST_COVERAGE = 0.01, 0.02  # keep divisions finite for an even mask, and where no light lands
+_QUIET_DAMPING, _NOISE_DAMPING = 3e-4, 30  # the preconditioner's, untrained: a constant, and per variance of noise
+_LONGEST_STEP, _GATE_OFFSET = 4, 1.1  # a gate of 0 gives a step of 1
+# What the shipped weights were trained on.
+_BANDS, _SPREAD = (8, 64), 189
+_BAND_VARIANCE = 0.25  # the share of a mask's variance that may lie between its bands
 
 
-class CassiRig(NamedTuple):
-    basis: Tensor  # bands x NARROW
+class CassiPlan(NamedTuple):
+    basis: Tensor  # bands x RANK
     variances: Tensor  # what is expected of each coefficient
     gain: Tensor  # what the optics were divided by
     openness: Tensor  # the mean of the mask after that
@@ -33,16 +39,17 @@ class CassiRig(NamedTuple):
     texture: Tensor  # that mask, for the CNN
     grey: SubspaceOptics  # of the flat spectrum, with no mask
     coverage: Tensor  # the frame of a flat scene
-    whitener: RowWhitener
-    traits: Tensor
+    preconditioner: RowPreconditioner
+    features: Tensor
+    spread: int
 
 
 class CassiStage(nn.Module):
     def __init__(self, config: FastConfig) -> None:
         super().__init__()
-        self.refiner = Refiner(config, gain=2)
+        self.denoiser = Denoiser(config, _GRADIENT_GAIN)
         near, wide = F.pad(torch.full((3,), 1 / 3), (2, 2)), torch.tensor([1, 2, 3, 3, 3, 2, 1]) / 15
-        self.pooling = Pooling(1.3 * near.outer(near) + wide.outer(wide))
+        self.pooling = Pooling(start=1.3 * near.outer(near) + wide.outer(wide))
 
     def forward(
         self,
@@ -51,87 +58,99 @@ class CassiStage(nn.Module):
         gradient: Tensor,
         correlation: Tensor,
         texture: Tensor,
-        dials: Factors,
+        factors: Factors,
         precision: torch.dtype,
     ) -> tuple[Tensor, Hidden]:
-        estimate = enlarge(self.pooling(correlation) * dials["step"]).add_(_stepped(estimate, hidden, gradient, dials))
-        evidence = overwritten(correlation, {-2: texture, -1: gradient[:, :1]})  # the last two maps say least
+        stepped = _stepped(estimate, hidden, gradient, factors)
+        estimate = enlarge(self.pooling(correlation) * factors["step"]).add_(stepped)
+        seen = overwritten(correlation, {-2: texture, -1: gradient[:, :1]})  # the last two maps say least
         with autocast(estimate, precision):
-            change, hidden = self.refiner(estimate, evidence, dials["bias"], hidden)
+            change, hidden = self.denoiser(estimate, seen, factors["bias"], hidden)
         return change.add_(estimate), hidden
 
 
-class FastCassi(Unfolding[CassiRig]):
-    margin = 12
+class FastCassi(Unfolding[CassiPlan]):
+    name, serves = "fast", Cassi
+    margin, trial = 12, Trial(size=(32, 128), rounds=40, allowance=1.12)
 
-    def __init__(self, config: FastConfig) -> None:
-        super().__init__(config, (CassiStage(config) for _ in range(config.stages)))
-        sizes = {"bias": config.coarse, "fit": NARROW, "step": NARROW}
+    def __init__(self, config: FastConfig, physics: type[Optics], bands: int) -> None:
+        super().__init__(config, physics, bands, (CassiStage(config) for _ in range(config.stages)))
+        sizes = {"bias": config.coarse, "fit": RANK, "step": RANK}
         # One more set than stages, for the closing step.
-        self.dials = Dials(TRAITS, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, opinion=1)
+        self.conditioning = Conditioning(FEATURES, config.stages + 1, **sizes, quiet=1, noisy=1, momentum=1, gate=1)
 
-    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> CassiRig:
-        shifts, device, basis = optics.shifts, optics.mask.device, camera_basis(optics, positions)
-        variances = torch.arange(1.0, NARROW + 1, device=device) ** -2
-        level = open_level(sample.mask)
-        sampled = sample.mask / level
-        openness, swing = _mean(sampled), _deviation(sampled) + 0.01
+    def obstacle(self, optics: Optics) -> str | None:
+        if not _BANDS[0] <= optics.bands <= _BANDS[1]:
+            return f"they are for {_BANDS[0]} to {_BANDS[1]} bands, and this camera has {optics.bands}"
+        if optics.spread > _SPREAD:
+            return f"they are for a dispersion of up to {_SPREAD} pixels, and this camera's is {optics.spread}"
+        if optics.mask.var(1, correction=0).mean() > _BAND_VARIANCE * optics.mask.var(correction=0):
+            return "they are for one aperture, and this camera's differs from band to band"
+        return None
+
+    def prepare(self, optics: Optics, reference: Optics) -> CassiPlan:
+        basis, level = optics.basis(), open_level(reference.mask)
+        deviations = 1 / torch.arange(1.0, RANK + 1, device=basis.device)
+        sampled = reference.mask / level
+        openness, swing = _mean(sampled), _deviation(sampled) + _LEAST_SWING
         roughness = _deviation(sampled - box(sampled, 3)) / swing  # about 1 for single-pixel features
+        # Each feature is near 0 for the benchmark's camera, and spans about -1 to 1 over the random ones.
         sizes = [torch.full_like(swing, ratio).log() for ratio in (optics.bands / 28, (optics.spread + 1) / 55)]
-        traits = torch.cat([*sizes, 3 * roughness - 1.5, 5 * openness - 3, 5 * swing - 2], 1).flatten(1)
+        features = torch.cat([*sizes, 3 * roughness - 1.5, 5 * openness - 3, 5 * swing - 2], 1).flatten(1)
 
         mask = optics.mask / level
         contrast = _pad((mask - box(box(mask.mean(1, keepdim=True), 11), 11)) / swing)
         inner_contrast = F.pad(contrast[..., 1:-1, 1:-1], (1, 1, 1, 1))  # no high-pass holds along the edges
-        padded, averaging = Optics(_pad(mask), shifts), basis / optics.bands
-        grey = SubspaceOptics(Optics(torch.ones_like(padded.mask[:1, :1]), shifts), averaging[:, :1])
-        return CassiRig(
+        padded, averaging = optics.with_mask(_pad(mask)), basis / optics.bands
+        grey = optics.with_mask(torch.ones_like(padded.mask[:1, :1])).on(averaging[:, :1])
+        return CassiPlan(
             basis,
-            variances[:, None, None],
+            deviations.square()[:, None, None],
             level * optics.bands,
             openness.clamp(min=1e-3),
-            SubspaceOptics(padded, averaging),
-            SubspaceOptics(Optics(inner_contrast, shifts), averaging),
-            0.1 * contrast.mean(1, keepdim=True),
+            padded.on(averaging),
+            optics.with_mask(inner_contrast).on(averaging),
+            _TEXTURE_GAIN * contrast.mean(1, keepdim=True),
             grey,
             grey.forward(padded.mask.mean(1, keepdim=True)),
-            RowWhitener(padded, averaging, variances),
-            traits.clamp(-2, 2),
+            RowPreconditioner(padded, averaging * deviations),
+            features.clamp(-FEATURE_LIMIT, FEATURE_LIMIT),
+            optics.spread,
         )
 
-    def coefficients(self, rig: CassiRig, measurement: Measurement) -> Tensor:
+    def coefficients(self, plan: CassiPlan, measurement: Measurement) -> Tensor:
         frame, noise, weight, exposure = measurement
-        rows, columns = frame.shape[2], frame.shape[3] - rig.optics.spread
-        level, relative_noise = exposure / rig.openness, noise / exposure
+        rows, columns = frame.shape[2], frame.shape[3] - plan.spread
+        level, relative_noise = exposure / plan.openness, noise / exposure
         frame = _pad(frame / level, columns)
         weight = None if weight is None else 1 - _pad(1 - weight, columns)
 
-        grey = frame / (rig.coverage + 0.02)
-        grey = rig.grey.adjoint(grey if weight is None else inpaint(grey, weight)) / 1.02
-        estimate, whitened = with_channels(grey, NARROW), torch.zeros_like(frame)
+        grey = frame / (plan.coverage + _LEAST_COVERAGE)
+        grey = plan.grey.adjoint(grey if weight is None else inpaint(grey, weight)) / (1 + _LEAST_COVERAGE)
+        estimate, direction = with_channels(grey, RANK), torch.zeros_like(frame)
         hidden: Hidden = ()
-        for stage, dials in zip([*self.stages, None], self.dials(rig.traits, relative_noise), strict=True):
-            dials |= {name: dials[name] * rig.variances for name in ("fit", "step")}
+        for stage, factors in zip([*self.stages, None], self.conditioning(plan.features, relative_noise), strict=True):
+            factors |= {name: factors[name] * plan.variances for name in ("fit", "step")}
             if stage is None:
-                estimate = self._on_palette(estimate, rig.traits, relative_noise)
-            residual = frame - rig.optics.forward(estimate)
-            floor = 3e-4 * dials["quiet"] ** 2 + 30 * (dials["noisy"] * relative_noise) ** 2
-            whitened = rig.whitener(residual, floor, weight).addcmul(whitened, dials["momentum"] - 1)
-            gathered = rig.optics.gathered(whitened)
-            gradient = rig.optics.masked(gathered)
+                estimate = self._smoothed(estimate, plan.features, relative_noise)
+            residual = frame - plan.optics.forward(estimate)
+            damping = _QUIET_DAMPING * factors["quiet"] ** 2 + _NOISE_DAMPING * (factors["noisy"] * relative_noise) ** 2
+            direction = plan.preconditioner(residual, damping, weight).addcmul(direction, factors["momentum"] - 1)
+            gathered = plan.optics.gathered(direction)
+            gradient = plan.optics.masked(gathered)
             if stage is not None:
-                correlation, texture = rig.contrast.masked(high_pass(gathered)), rig.texture.expand_as(grey)
-                estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, dials, self.precision)
-        return _stepped(estimate, hidden, gradient, dials)[..., :rows, :columns] * (level / rig.gain)
+                correlation, texture = plan.contrast.masked(high_pass(gathered)), plan.texture.expand_as(grey)
+                estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, factors, self.precision)
+        return _stepped(estimate, hidden, gradient, factors)[..., :rows, :columns] * (level / plan.gain)
 
 
-def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, dials: Factors) -> Tensor:
-    """A step along the gradient, up to four times as long where the CNN is in doubt."""
+def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, factors: Factors) -> Tensor:
+    """A step along the gradient, whose length the CNN gates."""
     if not hidden:
-        return estimate.addcmul(gradient, dials["fit"])
-    # Doubt is at 1/2 resolution, so each row of lengths serves a pair of rows.
-    doubt = 4 * (opinion(hidden, dials["opinion"]) - 1.1).sigmoid()
-    lengths = outer(doubt, torch.cat(2 * [dials["fit"]], 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
+        return estimate.addcmul(gradient, factors["fit"])
+    # The gate is at 1/2 resolution, so each row of lengths serves a pair of rows.
+    gated = _LONGEST_STEP * (gate(hidden, factors["gate"]) - _GATE_OFFSET).sigmoid()
+    lengths = outer(gated, torch.cat(2 * [factors["fit"]], 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
     start, direction = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
     return start.addcmul(direction, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
 

@@ -1,4 +1,4 @@
-"""The learned parts of the fast network."""
+"""The learned parts of the fast network. The shipped weights depend on every constant in this folder."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,11 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.physics.maps import shrink
-from snapcube.physics.subspace import NARROW
+from snapcube.physics.spectra import RANK
 from snapcube.settings import Between
 
 Hidden = tuple[Tensor, ...]  # at each resolution, finest first; empty before the first stage
-Factors = dict[str, Tensor]  # one stage's dials, each batch x size x 1 x 1
+Factors = dict[str, Tensor]  # one stage's conditioning, each batch x size x 1 x 1
+
+# These parameters are scaled down where they are used, so that they learn more slowly.
+_BIAS_RATE = _WRITER_RATE = _SLOPE_RATE = 0.3
+_POOLING_RATE = 0.2
+_FAINT_NOISE, _HEAVY_NOISE = 0.004, 0.03  # relative to the exposure
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,15 @@ class FastConfig:
     wide: bool = True  # whether the second layer at 1/4 is 3 x 3, and not 1 x 1
 
 
-class Refiner(nn.Module):
+class Denoiser(nn.Module):
     """A small U-Net without full-resolution layers, whose hidden state is carried on to the next stage."""
 
     def __init__(self, config: FastConfig, gain: float) -> None:
         super().__init__()
         fine, coarse, self.gain = config.fine, config.coarse, gain
         # Two layers are quicker than joining their inputs.
-        self.read_estimate = _layer(nn.Conv2d, NARROW, fine, 2, gain=0.7)
-        self.read_evidence = _layer(nn.Conv2d, NARROW, fine, 2, gain=0.7)
+        self.read_estimate = _layer(nn.Conv2d, RANK, fine, 2, gain=0.7)
+        self.read_gradient = _layer(nn.Conv2d, RANK, fine, 2, gain=0.7)
         self.down = _layer(nn.Conv2d, fine, coarse, 2)
         self.deep = Deep(coarse, config.deep) if config.deep else None
         self.coarse = Residual(coarse, last_size=3 if config.wide else 1)
@@ -40,11 +45,11 @@ class Refiner(nn.Module):
         self.fine = Residual(fine, last_size=1)
         self.write = Writer(fine)
 
-    def forward(self, estimate: Tensor, evidence: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
-        """A change to the estimate. `evidence` is what the residual says of it, and is amplified by `gain`."""
-        fine = F.conv2d(evidence, self.gain * self.read_evidence.weight, stride=2).add_(self.read_estimate(estimate))
+    def forward(self, estimate: Tensor, gradient: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
+        """A change to the estimate. `gradient` is the back-projected residual, and is amplified by `gain`."""
+        fine = F.conv2d(gradient, self.gain * self.read_gradient.weight, stride=2).add_(self.read_estimate(estimate))
         fine = fine.add_(hidden[0]) if hidden else fine
-        coarse = self.down(fine).add_((0.3 * bias.log()).to(fine.dtype))  # a sum of two types is far slower
+        coarse = self.down(fine).add_((_BIAS_RATE * bias.log()).to(fine.dtype))  # a sum of two types is far slower
         coarse, deep = coarse.add_(hidden[1]) if hidden else coarse, hidden[2:]
         if self.deep is not None:
             coarse, deep = self.deep(coarse, deep)
@@ -79,41 +84,42 @@ class Residual(nn.Module):
 
 
 class Writer(nn.Module):
-    """From the hidden state to float32 maps at full resolution. It learns more slowly than the other layers."""
+    """From the hidden state to float32 maps at full resolution."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.weight = _layer(nn.ConvTranspose2d, inputs, NARROW, 2, gain=0.1).weight
+        self.weight = _layer(nn.ConvTranspose2d, inputs, RANK, 2, gain=0.1).weight
 
     def forward(self, fine: Tensor) -> Tensor:
-        return F.conv_transpose2d(fine, 0.3 * self.weight, stride=2).float()
+        return F.conv_transpose2d(fine, _WRITER_RATE * self.weight, stride=2).float()
 
 
 class Pooling(nn.Module):
-    """A learned blur of each map, at 1/4 resolution. It learns more slowly too."""
+    """A learned blur of each map, at 1/4 resolution."""
 
     def __init__(self, start: Tensor) -> None:
         super().__init__()
-        self.kernels = nn.Parameter(5 * start.repeat(NARROW, 1, 1, 1))
+        self.kernels = nn.Parameter(start.repeat(RANK, 1, 1, 1) / _POOLING_RATE)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return F.conv2d(shrink(maps), 0.2 * self.kernels, padding=self.kernels.shape[2] // 2, groups=NARROW)
+        return F.conv2d(shrink(maps), _POOLING_RATE * self.kernels, padding=self.kernels.shape[2] // 2, groups=RANK)
 
 
-class Dials(nn.Module):
-    """Each stage's step sizes, gains and biases: factors that start at 1, and follow the camera and the noise."""
+class Conditioning(nn.Module):
+    """Each stage's step sizes, gains and biases: exp(b + W f), for features f of the camera and the noise."""
 
-    def __init__(self, traits: int, stages: int, **sizes: int) -> None:
+    def __init__(self, features: int, stages: int, **sizes: int) -> None:
         super().__init__()
         self.sizes = sizes
         self.base = nn.Parameter(torch.zeros(stages, 1, sum(sizes.values())))
-        self.slopes = nn.Parameter(torch.zeros(stages, traits + 2, sum(sizes.values())))
+        self.slopes = nn.Parameter(torch.zeros(stages, features + 2, sum(sizes.values())))
 
-    def forward(self, traits: Tensor, relative_noise: Tensor) -> list[Factors]:
-        # Two more traits from 0 to about 1, which rise over faint and over heavy noise.
-        noise = torch.cat([(relative_noise / 0.004).square().log1p() / 6, (relative_noise / 0.03).log1p() / 2], 1)
-        known = torch.cat([traits.expand(len(noise), -1), noise.flatten(1).clamp(max=2)], 1)
-        factors = (self.base + 0.3 * known @ self.slopes).exp()[..., None, None]
+    def forward(self, features: Tensor, relative_noise: Tensor) -> list[Factors]:
+        # Two more features from 0 to about 1.
+        faint, heavy = (relative_noise / _FAINT_NOISE).square().log1p() / 6, (relative_noise / _HEAVY_NOISE).log1p() / 2
+        noise = torch.cat([faint, heavy], 1).flatten(1).clamp(max=2)
+        known = torch.cat([features.expand(len(noise), -1), noise], 1)
+        factors = (self.base + _SLOPE_RATE * known @ self.slopes).exp()[..., None, None]
         return [dict(zip(self.sizes, row.split(list(self.sizes.values()), 1), strict=True)) for row in factors]
 
 

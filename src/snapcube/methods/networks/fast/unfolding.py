@@ -1,59 +1,62 @@
 """What the fast networks for the two kinds of camera share."""
 
-from abc import abstractmethod
+import re
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from snapcube.methods.networks.fast.layers import Dials, FastConfig, Hidden
-from snapcube.methods.networks.network import Network
-from snapcube.methods.palette import Hold, on_palette
+from snapcube.methods.basis_fit import BasisFit
+from snapcube.methods.guided_filter import Smoothing, guided_filter
+from snapcube.methods.network import Network, root_rmse
+from snapcube.methods.networks.fast.layers import Conditioning, FastConfig, Hidden
+from snapcube.methods.subspace import Plan, SubspaceMethod
 from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
-from snapcube.physics.subspace import NARROW
+from snapcube.physics.optics import Optics
+from snapcube.physics.spectra import RANK
 
 CELL = 8  # scenes are padded to multiples of this
-TRAITS = 5  # numbers that describe a camera to the dials
+FEATURES = 5  # numbers that describe a camera
+FEATURE_LIMIT = 2  # each is within plus or minus this
+
+# Untrained, the guided filter has a strength of 1 / (1 + _RESISTANCE), and these settings.
+_RESISTANCE, _EPSILON, _NOISE, _LIMIT = 1.5, 1e-3, 3e-4, 0.02
+# What files call these layers.
+_STORED = {"conditioning": "dials", "smoothing": "palette", "denoiser": "refiner", "read_gradient": "read_evidence"}
 
 
-class _HasBasis(Protocol):
-    @property
-    def basis(self) -> Tensor: ...
-
-
-Rig = TypeVar("Rig", bound=_HasBasis)
-
-
-class Unfolding(Network[Rig]):
+class Unfolding(SubspaceMethod[Plan], Network[Plan]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
-    tile_pixels, rig_bytes = 200_000, 80
+    Config = FastConfig
+    tile_pixels, plan_bytes, cell = 200_000, 80 + BasisFit.plan_bytes, CELL
+    any_bands = static = True
 
-    def __init__(self, config: FastConfig, stages: Iterable[nn.Module]) -> None:
-        super().__init__()
-        self.config, self.stages = config, nn.ModuleList(stages)
-        self.palette = Dials(TRAITS, 1, pull=NARROW, edge=1, colour=NARROW, limit=1)
+    def __init__(self, config: FastConfig, physics: type[Optics], bands: int, stages: Iterable[nn.Module]) -> None:
+        super().__init__(config, physics, bands)
+        self.stages = nn.ModuleList(stages)
+        self.smoothing = Conditioning(FEATURES, 1, strength=RANK, epsilon=1, noise=RANK, limit=1)
+        self.register_state_dict_post_hook(_to_stored_names)
+        self.register_load_state_dict_pre_hook(_from_stored_names)
 
-    @abstractmethod
-    def coefficients(self, rig: Rig, measurement: Measurement) -> Tensor: ...
-
-    def forward(self, rig: Rig, measurement: Measurement) -> Tensor:
-        return mix(rig.basis, self.coefficients(rig, measurement))
-
-    def loss(self, rig: Rig, measurement: Measurement, truth: Tensor) -> Tensor:
-        """The root of each crop's RMSE: close to PSNR, so that easy crops and cameras count as much as hard ones."""
-        target = mix(rig.basis.T / truth.shape[1], truth)  # errors are the same on the basis, and cheaper
+    def loss(self, plan: Plan, measurement: Measurement, truth: Tensor) -> Tensor:
+        target = mix(plan.basis.T / truth.shape[1], truth)  # errors are the same on the basis, and cheaper
         beyond = torch.linalg.vector_norm(truth, dim=(1, 2, 3)).square() / truth[0].numel() - _energy(target)
-        return (_energy(self.coefficients(rig, measurement) - target) + beyond.clamp(min=0) + 1e-6).pow(0.25).mean()
+        return root_rmse(_energy(self.coefficients(plan, measurement) - target) + beyond.clamp(min=0))
 
     def repeated(self) -> nn.ModuleList:
         return self.stages
 
-    def _on_palette(self, estimate: Tensor, traits: Tensor, relative_noise: Tensor) -> Tensor:
-        pull, edge, colour, limit = self.palette(traits, relative_noise)[0].values()
-        return on_palette(estimate, Hold(pull / (pull + 1.5), 1e-3 * edge**2, 3e-4 * colour**2, 0.02 * limit))
+    def _smoothed(self, estimate: Tensor, features: Tensor, relative_noise: Tensor) -> Tensor:
+        strength, epsilon, noise, limit = self.smoothing(features, relative_noise)[0].values()
+        share = strength / (strength + _RESISTANCE)
+        return guided_filter(estimate, Smoothing(share, _EPSILON * epsilon**2, _NOISE * noise**2, _LIMIT * limit))
+
+
+def gate(hidden: Hidden, gain: Tensor) -> Tensor:
+    """The first hidden map, at 1/2 resolution: there the CNN steers the next step of the physics."""
+    return hidden[0][:, :1].contiguous() * gain
 
 
 def _energy(coefficients: Tensor) -> Tensor:
@@ -61,6 +64,14 @@ def _energy(coefficients: Tensor) -> Tensor:
     return coefficients.square().mean((1, 2, 3)) * coefficients.shape[1]
 
 
-def opinion(hidden: Hidden, gain: Tensor) -> Tensor:
-    """The first hidden map, at 1/2 resolution: there the CNN steers the next step of the physics."""
-    return hidden[0][:, :1].contiguous() * gain
+def _to_stored_names(network: nn.Module, tensors: dict[str, Tensor], *_: object) -> None:
+    _rename(tensors, _STORED)
+
+
+def _from_stored_names(network: nn.Module, tensors: dict[str, Tensor], *_: object) -> None:
+    _rename(tensors, {stored: name for name, stored in _STORED.items()})
+
+
+def _rename(tensors: dict[str, Tensor], names: dict[str, str]) -> None:
+    for key in list(tensors):
+        tensors[re.sub(r"\w+", lambda word: names.get(word[0], word[0]), key)] = tensors.pop(key)

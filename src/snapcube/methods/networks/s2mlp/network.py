@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from snapcube.errors import SnapcubeError
-from snapcube.methods.networks.network import Network, autocast
+from snapcube.methods.network import Network, autocast
 from snapcube.methods.networks.s2mlp import blocks
 from snapcube.methods.networks.s2mlp.blocks import linear
 from snapcube.physics.maps import inpaint
@@ -17,6 +16,8 @@ from snapcube.physics.optics import Optics
 from snapcube.settings import Between
 
 _MODULES_PER_LEVEL = 2
+_LEAST_COVERAGE = 0.1
+_BRIGHTNESS = 0.5  # the exposure of the frames that the layers see; the shipped weights depend on it
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class S2MLPConfig:
     error: Literal["squared", "root"] = "squared"  # the paper's loss, or each crop's root of it
 
 
-class GuidedRig(NamedTuple):
+class GuidedPlan(NamedTuple):
     optics: Optics
     level: Tensor  # the mask's largest value
     contexts: list[Tensor | None]  # one for each mask-guided module
@@ -63,14 +64,16 @@ class GuidedModule(nn.Module):
         return self.block(features if context is None else self.guide(features * context).add_(features))
 
 
-class MaskGuidedS2MLP(Network[GuidedRig]):
-    margin, tile_pixels, rig_bytes = 32, 2**17, 1500
+class MaskGuidedS2MLP(Network[GuidedPlan]):
+    name, Config = "s2mlp", S2MLPConfig
+    plan_bytes, static = 1500, True
+    domain = "the benchmark's 28-band Fabry-Perot filters"
 
-    def __init__(self, config: S2MLPConfig, bands: int, dispersed: bool) -> None:
-        super().__init__()
-        self.config, self.dispersed = config, dispersed
+    def __init__(self, config: S2MLPConfig, physics: type[Optics], bands: int) -> None:
+        super().__init__(config, physics, bands)
+        self.dispersed = physics.disperses
         channels, levels = config.channels, config.levels
-        self.stem = nn.Conv2d(bands if dispersed else 1, channels, 3, padding=1)
+        self.stem = nn.Conv2d(bands if self.dispersed else 1, channels, 3, padding=1)
         self.mask_stem = linear(bands, channels) if config.mask_branch else None
         self.guided = nn.ModuleList(GuidedModule(config, index) for index in range(_MODULES_PER_LEVEL * levels))
         self.fusions = nn.ModuleList(linear(level * channels, channels) for level in range(2, levels) if config.fusion)
@@ -78,49 +81,49 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
         self.head = nn.Conv2d(channels, bands, 3, padding=1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def rig(self, optics: Optics, positions: np.ndarray, sample: Optics) -> GuidedRig:
-        level = sample.mask.max()
-        optics = Optics(optics.mask / level, optics.shifts)
+    def prepare(self, optics: Optics, reference: Optics) -> GuidedPlan:
+        level = reference.mask.max()
+        optics = optics.with_mask(optics.mask / level)
         if self.mask_stem is None:
-            return GuidedRig(optics, level, [None] * len(self.guided))
+            return GuidedPlan(optics, level, [None] * len(self.guided))
         with autocast(level, self.precision):
             features = self.mask_stem(optics.mask.expand(-1, optics.bands, -1, -1))
-            return GuidedRig(optics, level, [module.mask(features) for module in self.guided])  # type: ignore[operator]
+            return GuidedPlan(optics, level, [module.mask(features) for module in self.guided])  # type: ignore[operator]
 
-    def forward(self, rig: GuidedRig, measurement: Measurement) -> Tensor:
-        cube = self._predict(self.head, self._levels(rig, measurement)[-1], rig, measurement)
+    def forward(self, plan: GuidedPlan, measurement: Measurement) -> Tensor:
+        cube = self._predict(self.head, self._levels(plan, measurement)[-1], plan, measurement)
         if measurement.weight is None:
             return cube
         # The network knows nothing of missing pixels, so a second pass has them as the first would have lit them.
-        frame = torch.lerp(rig.optics.forward(cube) * rig.level, measurement.frame, measurement.weight)
-        return self.forward(rig, measurement._replace(frame=frame, weight=None))
+        frame = torch.lerp(plan.optics.forward(cube) * plan.level, measurement.frame, measurement.weight)
+        return self.forward(plan, measurement._replace(frame=frame, weight=None))
 
-    def loss(self, rig: GuidedRig, measurement: Measurement, truth: Tensor) -> Tensor:
+    def loss(self, plan: GuidedPlan, measurement: Measurement, truth: Tensor) -> Tensor:
         """The last level's dual-domain loss, plus alpha times each other level's."""
 
         def dual_domain(head: nn.Module, features: Tensor) -> Tensor:
-            cube = self._predict(head, features, rig, measurement)
-            residual = (measurement.frame / rig.level - rig.optics.forward(cube)) * (2 / rig.optics.bands)
+            cube = self._predict(head, features, plan, measurement)
+            residual = (measurement.frame / plan.level - plan.optics.forward(cube)) * (2 / plan.optics.bands)
             residual = residual if measurement.weight is None else residual * measurement.weight
             errors = _mean_square(cube - truth) + self.config.projection_loss * _mean_square(residual)
             return (errors if self.config.error == "squared" else (errors + 1e-6).sqrt()).mean()
 
-        *early, last = self._levels(rig, measurement)
+        *early, last = self._levels(plan, measurement)
         return dual_domain(self.head, last) + self.config.alpha * sum(map(dual_domain, self.early_heads, early))
 
     def repeated(self) -> list[nn.Module]:
         return [module for module in self.modules() if isinstance(module, GuidedModule | MaskModule)]
 
-    def _levels(self, rig: GuidedRig, measurement: Measurement) -> list[Tensor]:
-        frame = measurement.frame / (2 * measurement.exposure)
+    def _levels(self, plan: GuidedPlan, measurement: Measurement) -> list[Tensor]:
+        frame = measurement.frame * (_BRIGHTNESS / measurement.exposure)
         if measurement.weight is not None:
-            flat = rig.optics.coverage() + 0.1
+            flat = plan.optics.coverage() + _LEAST_COVERAGE
             frame = inpaint(frame / flat, measurement.weight) * flat
         # The stem and the heads stay in float32: rounding the frame and the cube would cost 0.06 dB.
-        features = self.stem(rig.optics.windows(frame) if self.dispersed else frame).to(self.precision)
+        features = self.stem(plan.optics.windows(frame) if self.dispersed else frame).to(self.precision)
         with autocast(frame, self.precision):
             levels: list[Tensor] = []
-            for index, (module, context) in enumerate(zip(self.guided, rig.contexts, strict=True)):
+            for index, (module, context) in enumerate(zip(self.guided, plan.contexts, strict=True)):
                 if self.fusions and len(levels) >= 2 and index % _MODULES_PER_LEVEL == 0:
                     features = self.fusions[len(levels) - 2](torch.cat(levels, 1))
                 features = module(features, context)
@@ -128,9 +131,9 @@ class MaskGuidedS2MLP(Network[GuidedRig]):
                     levels.append(features)
         return levels
 
-    def _predict(self, head: nn.Module, features: Tensor, rig: GuidedRig, measurement: Measurement) -> Tensor:
-        """The network sees frames of one brightness, so its result is scaled back to the frame's."""
-        return head(features.float()) * (4 * measurement.exposure / (rig.level * rig.optics.bands))
+    def _predict(self, head: nn.Module, features: Tensor, plan: GuidedPlan, measurement: Measurement) -> Tensor:
+        """The network sees frames of one bplanhtness, so its result is scaled back to the frame's."""
+        return head(features.float()) * (2 * measurement.exposure / (_BRIGHTNESS * plan.level * plan.optics.bands))
 
 
 def _mean_square(maps: Tensor) -> Tensor:

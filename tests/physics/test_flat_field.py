@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from snapcube import Camera, Reconstructor
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
+from snapcube.methods.subspace import lit_part
 from snapcube.metrics import psnr
-from snapcube.physics.evenness import evened, lit_part
 
 RADIUS = np.hypot(*np.mgrid[-1:1:160j, -1:1:160j])[..., None]
 
@@ -24,13 +24,13 @@ def corner(optics):
 @pytest.mark.parametrize("kind", ["cassi", "filter-array"])
 def test_an_even_mask_is_left_as_it_is(kind):
     optics = behind(1, kind).optics()
-    assert evened(optics, optics) == (optics, None)
+    assert optics.flat_fielded(optics) == (optics, None)
     assert lit_part(optics) is optics
 
 
 def test_evened_optics_give_the_same_frame_of_the_shaded_scene():
     optics, cube = behind(np.exp(-(RADIUS**2)), "cassi").optics(), torch.rand(1, 28, 160, 160)
-    even, shading = evened(optics, optics)
+    even, shading = optics.flat_fielded(optics)
     torch.testing.assert_close(even.forward(cube * shading), optics.forward(cube), rtol=1e-4, atol=1e-4)
     assert corner(optics) < 0.4 < 0.6 < corner(even) < 1.1
 

@@ -3,13 +3,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapcube.methods.palette import Hold, on_palette
+from snapcube.methods.guided_filter import Smoothing, guided_filter
 
 ONE, EACH = torch.ones(1, 1, 1, 1), torch.ones(1, 8, 1, 1)
 
 
 def held(maps):
-    return on_palette(maps, Hold(pull=0.7 * EACH, edge=3e-4 * ONE, colour=3e-4 * EACH, limit=0.03 * ONE))
+    return guided_filter(maps, Smoothing(strength=0.7 * EACH, epsilon=3e-4 * ONE, noise=3e-4 * EACH, limit=0.03 * ONE))
 
 
 def spectrum(*shares):

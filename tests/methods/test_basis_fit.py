@@ -5,9 +5,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from snapcube import Cube, Reconstructor
-from snapcube.benchmarks.generated import example_camera
+from snapcube.camera.generated import example_camera
 from snapcube.camera.sensor import Sensor
-from snapcube.methods.refinement import Refinement
+from snapcube.methods.basis_fit import BasisFit
 from snapcube.physics.scenes import dead_leaves
 
 KINDS = ["cassi", "filter-array"]
@@ -30,7 +30,7 @@ def gain(monkeypatch):
     def measure(camera, snapshot, truth, method="fast"):
         refined = Reconstructor(camera, method, check=False)(snapshot)
         with monkeypatch.context() as patch:
-            patch.setattr(Refinement, "basis", lambda self, evidence: self.spectra[:, :8])
+            patch.setattr(BasisFit, "basis", lambda self, equations: self.spectra[:, :8])
             plain = Reconstructor(camera, method, check=False)(snapshot)
         return 20 * np.log10(error(plain, truth) / error(refined, truth))
 
@@ -46,7 +46,7 @@ def test_a_lamps_peak_is_recovered(kind, method, gain):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_dead_pixels_are_no_evidence(kind, gain):
+def test_dead_pixels_have_no_say(kind, gain):
     camera = example_camera(kind, 128, 160)
     truth, dead = under_peaky_lamp(camera), np.random.default_rng(0).random(camera.snapshot_shape) < 0.03
     assert gain(replace(camera, sensor=Sensor(bad_pixels=dead)), camera.capture(truth) * ~dead, truth) > 1.5

@@ -1,0 +1,68 @@
+"""Cameras, weights and checkpoints written by release 0.1.0, and what that release made of them, in expected.npz."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from snapcube import Camera, Noise, Reconstructor, read_cubes
+from snapcube.training.recipe import Recipe
+from snapcube.training.run import starting_weights, train
+
+HERE = Path(__file__).parent
+EXPECTED = dict(np.load(HERE / "expected.npz"))
+KINDS = ["cassi", "filter-array"]
+
+
+@pytest.fixture(autouse=True)
+def float32_layers(monkeypatch):
+    monkeypatch.setattr("snapcube.methods.network.fastest_precision", lambda device: torch.float32)
+
+
+def camera_of(kind):
+    return Camera.load(HERE / "cameras" / f"{kind}.toml")
+
+
+def departure(kind, weights, name):
+    """From the release's cube, relative to its size."""
+    cube = Reconstructor(camera_of(kind), weights=weights)(EXPECTED[f"{kind} snapshot"]).data[::2, ::2]
+    return np.linalg.norm(cube - EXPECTED[name]) / np.linalg.norm(EXPECTED[name])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_camera_takes_the_same_snapshot(kind):
+    camera, scene = camera_of(kind), np.load(HERE / "training/scene.npz")["cube"]
+    snapshot = camera.capture(scene[: camera.cube_shape[0], : camera.cube_shape[1]])
+    np.testing.assert_allclose(snapshot, EXPECTED[f"{kind} snapshot"], atol=1e-5)
+    np.testing.assert_allclose(camera.wavelengths, np.linspace(450, 650, 8), atol=0.05)
+
+
+def test_a_camera_keeps_its_sensor_and_noise():
+    camera = camera_of("cassi")
+    assert (camera.noise, camera.sensor.crop, camera.sensor.saturation) == (Noise(12, 0.002, 12), (1, 2, 35, 16), 40)
+    np.testing.assert_array_equal(camera.sensor.bad_pixels, np.eye(37, 20))
+
+
+@pytest.mark.parametrize(("method", "kind"), [("fast", "cassi"), ("fast", "filter-array"), ("s2mlp", "filter-array")])
+def test_weights_give_the_same_cube(method, kind):
+    assert departure(kind, HERE / f"training/{method}-{kind}.safetensors", f"{method}-{kind}") < 0.01
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_checkpoint_goes_on_to_the_same_weights(kind, tmp_path):
+    shutil.copy(HERE / f"training/tuned-{kind}.checkpoint", tmp_path / "w.checkpoint")
+    camera, start, steps = camera_of(kind), HERE / f"training/fast-{kind}.safetensors", []
+    train(
+        dict(read_cubes(HERE / "training/scene.npz")),
+        camera,
+        Recipe.load(HERE / "training/fast.toml"),
+        tmp_path / "w.safetensors",
+        start=starting_weights(start, camera),
+        device="cpu",
+        report=lambda trainer, entry: steps.append(trainer.progress.step),
+    )
+    assert steps == [4, 5, 6]
+    resumed, unchanged = (departure(kind, path, f"tuned-{kind}") for path in (tmp_path / "w.safetensors", start))
+    assert resumed < 0.2 * unchanged
