@@ -152,5 +152,5 @@ def test_check_fails_then_passes_with_the_corrected_camera(cameras, capture):
     failed = run("check rig.toml frame.npy -o fixed.toml")
     assert (failed.exit_code, failed.output.splitlines()[0]) == (1, "mistake: the mask is flipped top to bottom")
     assert run("check fixed.toml frame.npy").exit_code == 0
-    with pytest.raises(SnapcubeError, match=r"rig\.toml: already exists"):
-        run("check rig.toml frame.npy -o rig.toml")
+    with pytest.raises(SnapcubeError, match=r"fixed\.toml: already exists"):
+        run("check rig.toml frame.npy -o fixed.toml")
