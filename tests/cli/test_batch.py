@@ -114,6 +114,15 @@ def test_an_edited_cube_is_kept(batch, edited):
     assert (counts, edited in error, Path(edited).read_text()) == ("0 written, 0 already done, 1 failed", True, "mine")
 
 
+def test_force_never_splits_another_envi_pair(batch):
+    write_frames(2)
+    write_frame("out/f2.hdr", np.load("frame.npy"))
+    Path("out/f2.img").rename("out/f2.raw")
+    counts, (error,) = batch("frames", "--format", "hdr", "--force")
+    assert (counts, "is the header of out/f2.raw" in error) == ("1 written, 0 already done, 1 failed", True)
+    assert read_cube("out/f2.hdr").bands == 1
+
+
 def test_a_file_that_appears_during_the_run_is_kept(batch, monkeypatch):
     save = Cube.save
     monkeypatch.setattr(Cube, "save", lambda cube, path: (save(cube, path), Path("out/frame.mat").write_text("mine")))

@@ -10,13 +10,14 @@ from statistics import fmean, median
 import numpy as np
 
 from snapcube.benchmarks.cost import multiply_adds, parameters
-from snapcube.cube import Cube, read_cubes
+from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import naming
 from snapcube.metrics import Scores, evaluate
 from snapcube.physics.noise import Noise
 from snapcube.reconstruction.reconstructor import Reconstructor
 from snapcube.reports.tables import Table, figure
+from snapcube.training.held_out import read_scenes
 
 _SNAPSHOTS = {"simulated": "these", "declared": "these, as declared", "unknown": "unknown"}
 
@@ -58,7 +59,7 @@ def score_results(source: str, truths: Mapping[str, Cube], protocol: str, declar
 
     `declared` is the user's word that they were made from the benchmark's snapshots, which a cube cannot show.
     """
-    cubes = dict(read_cubes(source, next(iter(truths.values())).bands))
+    cubes = dict(read_scenes(source, next(iter(truths.values())).bands))
     by_stem = {Path(name).name: cube for name, cube in cubes.items()}
     if all(Path(scene).name in by_stem for scene in truths) and len(by_stem) == len(cubes):
         paired = [by_stem[Path(scene).name] for scene in truths]

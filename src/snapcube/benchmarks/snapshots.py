@@ -50,7 +50,8 @@ def holds(path: Path, snapshot: np.ndarray) -> bool:
 def check_snapshots(folder: Path, snapshots: Mapping[str, np.ndarray]) -> None:
     """Refuse a folder unless it has these very snapshots, each under its scene's name."""
     for name, snapshot in snapshots.items():
-        if not (files := [file for suffix in FRAME_SUFFIXES if (file := folder / f"{name}{suffix}").exists()]):
+        spellings = (folder / f"{name}{suffix}" for suffix in (*FRAME_SUFFIXES, ".ome.tif"))
+        if not (files := list(filter(Path.exists, spellings))):
             raise SnapcubeError(f"{folder}: has no snapshot of {name}; write them with `snapcube simulate`")
         for file in files:
             if not holds(file, snapshot):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
-from snapcube.files import files_of, files_written, split_key
+from snapcube.files import check_writable, files_of, files_written, split_key
 from snapcube.fingerprint import fingerprint
 from snapcube.reconstruction.jobs import Job
 
@@ -38,6 +38,7 @@ class Journal:
 
     def save(self, job: Job, cube: Cube) -> None:
         """Write the cube in a hidden folder, note it, and move it to its place."""
+        check_writable(job.output)
         staged = job.output.with_name(f".snapcube-{fingerprint(job.output.name)[:12]}") / job.output.name
         shutil.rmtree(staged.parent, ignore_errors=True)  # what a killed run left
         try:
@@ -46,6 +47,8 @@ class Journal:
             if _states(job.output) != self._before(job.output):
                 raise SnapcubeError(f"{job.output}: changed during this run, so it is kept")
             self._note(self._done_note(job, states), *(self._own_note(job, *item) for item in states.items()))
+            if len(states) > 1:  # an old header must never describe new data
+                job.output.unlink(missing_ok=True)
             for file in sorted(states, key=staged.__eq__):  # a header appears after its data
                 file.replace(job.output.with_name(file.name))
         except SnapcubeError as error:
