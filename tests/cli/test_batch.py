@@ -214,7 +214,10 @@ def test_a_glob_takes_a_key(batch):
     for number in 1, 2:
         savemat(f"x[{number}].mat", {"meas": number * np.load("frame.npy"), "other": np.load("frame.npy")})
     assert batch("*.mat:meas")[0] == "2 written, 0 already done, 0 failed"
-    assert brightness("out/x[2]_meas.mat") == 2
+    assert brightness("out/x[2].mat") == 2
+    assert batch("*.mat:other")[0] == "0 written, 0 already done, 2 failed"
+    batch("x[2].mat:meas", "x[2].mat:other")
+    assert (brightness("out/x[2]_meas.mat"), brightness("out/x[2]_other.mat")) == (2, 1)
 
 
 def test_a_glob_gives_what_a_shell_would_and_each_frame_once(lab):

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,15 +49,18 @@ def _matches(pattern: str) -> list[str]:
 
 
 def plan(sources: Sequence[str], folder: Path, suffix: str) -> list[Job]:
-    """One job per frame. Outputs keep their files' names and subfolders, with a number for each page."""
+    """One job per frame. Outputs keep their files' names and subfolders, with a number for each page.
+
+    Where several arrays of one file are asked for, their keys tell them apart.
+    """
     paths = [_absolute(split_key(source)[0]) for source in sources]
-    below = subfolders({path.parent for path in paths})
+    below, asked = subfolders({path.parent for path in paths}), Counter(paths)
     jobs: dict[Path, Job] = {}
     for source, path in zip(sources, paths, strict=True):
         count, key = 1, split_key(source)[1]
         with suppress(SnapcubeError):  # it is reported when its turn comes
             count = count_frames(source)
-        stem = folder.joinpath(*below[path.parent], f"{path.stem}_{key}" if key else path.stem)
+        stem = folder.joinpath(*below[path.parent], f"{path.stem}_{key}" if key and asked[path] > 1 else path.stem)
         for page in [None] if count == 1 else range(count):
             job = Job(source, page, Path(f"{stem}{'' if page is None else f'_{page + 1:05}'}{suffix}"))
             if (first := jobs.setdefault(job.output, job)) is not job:
