@@ -18,7 +18,7 @@ LOWEST := build/lowest
 lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed -nE -e '$(if $(TORCH),s/"torch>=.*"/"torch>=$(TORCH)"/)' -e 's/^ +"(.+)>=(.+)",$$/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
-	$(LOWEST)/bin/pip install --quiet --requirement $(LOWEST)/pins.txt --editable . hypothesis onnxruntime pytest
+	$(LOWEST)/bin/pip install --quiet --requirement $(LOWEST)/pins.txt --editable ".[test]"
 	$(LOWEST)/bin/pytest tests/cli tests/files tests/reconstruction/test_export.py
 
 # The PyTorch that the figures in docs/ were measured with. pyproject.toml admits others.
