@@ -15,7 +15,7 @@ from snapcube.physics.kinds import KINDS
 from snapcube.physics.optics import Optics
 
 SOURCE = Path(snapcube.__file__).parent
-LAYERS = "errors settings fingerprint files cube metrics physics camera methods reconstruction"
+LAYERS = "errors settings fingerprint files cube curves metrics physics camera methods reconstruction"
 RANKS = {name: rank for rank, name in enumerate(LAYERS.split())}
 RANKS |= {"calibration": 20, "training": 20, "reports": 20, "benchmarks": 21, "cli": 22, "__main__": 23}
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from snapcube.cube import Cube, read_cube, read_cubes
     from snapcube.errors import SnapcubeError
     from snapcube.files import read_frame
-    from snapcube.metrics import evaluate
+    from snapcube.metrics import evaluate, evaluate_spectrum
     from snapcube.physics.noise import Noise
     from snapcube.reconstruction.reconstructor import Reconstructor
 
@@ -19,6 +19,7 @@ __all__ = [
     "Reconstructor",
     "SnapcubeError",
     "evaluate",
+    "evaluate_spectrum",
     "read_cube",
     "read_cubes",
     "read_frame",
@@ -32,6 +33,7 @@ _MODULES = {
     "Reconstructor": "reconstruction.reconstructor",
     "SnapcubeError": "errors",
     "evaluate": "metrics",
+    "evaluate_spectrum": "metrics",
     "read_cube": "cube",
     "read_cubes": "cube",
     "read_frame": "files",

@@ -4,7 +4,8 @@ from PIL import Image
 
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
-from snapcube.reports.comparison import Region, compare
+from snapcube.metrics import Region
+from snapcube.reports.comparison import compare
 from snapcube.reports.figure import distinct_regions, overview, paper_figure
 from snapcube.reports.view import view
 

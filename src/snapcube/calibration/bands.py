@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from snapcube.camera.spectra import read_wavelengths
 from snapcube.camera.validation import band_count
+from snapcube.curves import read_wavelengths
 from snapcube.errors import SnapcubeError
 from snapcube.files.wavelengths import nanometres
 

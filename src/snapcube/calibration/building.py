@@ -14,8 +14,8 @@ from snapcube.camera import Camera
 from snapcube.camera.file import filter_layout
 from snapcube.camera.generated import DEFAULT_BANDS, DEFAULT_SPAN, DEFAULT_STEP, generated_camera
 from snapcube.camera.sensor import Sensor, read_mean_frame
-from snapcube.camera.spectra import read_filters, read_numbers
 from snapcube.camera.validation import band_count, checked_array
+from snapcube.curves import read_filters, read_numbers
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import naming, shape_text
 

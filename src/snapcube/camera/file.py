@@ -8,8 +8,8 @@ import numpy as np
 
 from snapcube.camera.masks import repeated, transmissions
 from snapcube.camera.sensor import Sensor, read_mean_frame
-from snapcube.camera.spectra import read_filters, read_numbers, read_per_band, read_wavelengths
 from snapcube.camera.validation import band_count, checked_array, checked_word, filter_map
+from snapcube.curves import read_filters, read_numbers, read_per_band, read_wavelengths
 from snapcube.errors import SnapcubeError
 from snapcube.files import read_frame, read_mask, split_key
 from snapcube.files.frames import white_of

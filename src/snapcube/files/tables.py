@@ -16,7 +16,8 @@ MAX_TABLE_BYTES = 2**26
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MEANT_AS_NUMBER = re.compile(r"^[-+]?\d|\d[.,]\d|^(nan|-?inf|n/?a|#.*)$", re.IGNORECASE)
 _UNIT = re.compile(r"[-%]?|[nuµμ]m|a\.?u\.?|\(.*\)|\[.*\]", re.IGNORECASE)
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # not a spreadsheet's #N/A or #DIV/0!
+# Not a spreadsheet's #N/A or #DIV/0!, but also the marks that spectrometers put after their data.
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|>+End |\[EndOfFile\])")
 
 Rows = dict[int, list[str]]  # cells by line number
 

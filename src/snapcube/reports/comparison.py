@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,21 +15,6 @@ from snapcube.reports.labels import short_labels
 ERROR_COLOURS = "magma"
 _SAME_WAVELENGTH = 0.5  # nm: files round wavelengths differently
 _SAMPLES = 2**20  # enough values to choose a display scale
-
-
-class Region(NamedTuple):
-    """A rectangle of pixels, counted from 0."""
-
-    top: int
-    left: int
-    height: int
-    width: int
-
-    def pixels(self, cube: Cube) -> np.ndarray:
-        return cube.data[self.top : self.top + self.height, self.left : self.left + self.width]
-
-    def mean_spectrum(self, cube: Cube) -> np.ndarray:
-        return self.pixels(cube).mean(axis=(0, 1), dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -66,15 +50,6 @@ class Comparison:
             first, last = self.band_label(0), self.band_label(self.reference.bands - 1)
             raise SnapcubeError(f"there is no band at {position:g}: the cube runs from {first} to {last}")
         return int(np.abs(positions - position).argmin())
-
-    def check_region(self, region: Region) -> None:
-        rows, columns, _ = self.reference.data.shape
-        top, left, height, width = region
-        if not (0 <= top < top + height <= rows and 0 <= left < left + width <= columns):
-            raise SnapcubeError(
-                f"the region of {height} x {width} pixels at row {top}, column {left} "
-                f"must be at least one pixel, inside the cube's {rows} x {columns}"
-            )
 
     def value_limits(self) -> np.ndarray:
         """The top of each band's brightness scale, which all cubes share."""

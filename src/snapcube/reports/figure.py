@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike
 
 from snapcube.cube import Cube
 from snapcube.files import atomic_path
-from snapcube.metrics import Scores
+from snapcube.metrics import Region, Scores
 from snapcube.reports.colour import band_positions, band_tints, highlight, to_srgb, white_level
-from snapcube.reports.comparison import ERROR_COLOURS, Comparison, Region, compare
+from snapcube.reports.comparison import ERROR_COLOURS, Comparison, compare
 
 _PAPER: dict = {
     "font.size": 9,

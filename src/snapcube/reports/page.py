@@ -10,8 +10,9 @@ from string import Template
 import numpy as np
 
 from snapcube.files import atomic_path
+from snapcube.metrics import Region
 from snapcube.reports import colour
-from snapcube.reports.comparison import ERROR_COLOURS, Comparison, Region
+from snapcube.reports.comparison import ERROR_COLOURS, Comparison
 from snapcube.reports.packing import Packed, pack_all
 
 # Joined into one module, in this order

@@ -6,7 +6,8 @@ from pathlib import Path
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import check_writable
-from snapcube.reports.comparison import Region, compare
+from snapcube.metrics import Region
+from snapcube.reports.comparison import compare
 from snapcube.reports.page import write_page
 
 SUFFIXES = (".html", ".png", ".pdf")
@@ -34,9 +35,7 @@ def view(
     check_writable(output, kind=None)
     comparison = compare(cubes, truth, protocol, peak)
     chosen = [] if bands is None else [comparison.nearest_band(position) for position in bands]
-    area = None if region is None else Region(*region)
-    if area:
-        comparison.check_region(area)
+    area = None if region is None else Region.inside(comparison.reference.data.shape, region)
     if output.suffix.lower() == ".html":
         write_page(comparison, output, chosen[0] if chosen else None, area)
     else:

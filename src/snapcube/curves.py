@@ -1,16 +1,18 @@
-"""Reading what varies with wavelength: lists with an entry per band, and tables of filter responses."""
+"""Reading what varies with wavelength: lists with an entry per band, filter responses and measured spectra."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
-from snapcube.cube import Cube
+from snapcube.cube import Cube, interpolation
 from snapcube.errors import SnapcubeError
 from snapcube.files import FRAME_SUFFIXES, Table, read_mask, read_table, split_key
 from snapcube.files.stored import naming, shape_text
-from snapcube.files.wavelengths import COLUMN_NAME, nanometres
+from snapcube.files.wavelengths import COLUMN_NAME, listed, nanometres
 
 _LEAST_NANOMETRES = 150  # above any percentage
+_WAVENUMBERS = re.compile(r"wave.?number|cm\W*1|1/cm")
 
 
 def read_numbers(path: Path) -> Table:
@@ -59,6 +61,35 @@ def read_filters(
         return _band_means(curves, known, wavelengths), wavelengths
 
 
+def read_spectrum(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """The one curve of a spectrometer's export, and its wavelengths if it lists them."""
+    table = read_table(path)
+    if 1 in table.values.shape:
+        return table.values.ravel(), None
+    with naming(path):
+        if any(map(_WAVENUMBERS.search, table.names)):
+            raise SnapcubeError("is in wavenumbers; export the spectrum over wavelength")
+        known, curves = _split_wavelengths(table)
+        if known is None:  # with no header, they may be micrometres or have repeats
+            first, *others = table.values.T if len(table.values) >= table.values.shape[1] else table.values
+            known, curves = listed(first), np.array(others)
+        measured = [curve for curve in curves if len(curves) == 1 or (np.abs(np.diff(curve)) != 1).any()]  # no index
+        if len(measured) != 1:
+            raise SnapcubeError(f"has {len(measured)} curves; keep only the wavelengths and the spectrum to compare")
+    return measured[0], known
+
+
+def spectrum_in_bands(spectrum: np.ndarray, known: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
+    """What bands at these wavelengths see of a spectrum. An end band reaches as far outwards as inwards."""
+    order = np.argsort(wavelengths)
+    centres = np.pad(wavelengths[order], 1, mode="reflect", reflect_type="odd")
+    inside = (known >= centres[0]) & (known <= centres[-1])
+    means = _interpolated(spectrum[None], known, centres)
+    if inside.sum() >= 2 * len(wavelengths):
+        means = _tent_means(spectrum[None, inside], known[inside], centres, means)
+    return means[0, 1:-1][np.argsort(order)]
+
+
 def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
     """The wavelengths in a table, if any, and its other numbers with one curve in each row."""
     named = [index for index, name in enumerate(table.names) if COLUMN_NAME.search(name)]
@@ -70,6 +101,11 @@ def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
         if first.min() >= _LEAST_NANOMETRES and abs(np.sign(np.diff(first)).sum()) == len(first) - 1:
             return first.astype(float), rest
     return None, table.values
+
+
+def _interpolated(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    order = np.argsort(known, kind="stable")
+    return np.array([np.interp(wanted, known[order], curve[order]) for curve in curves])
 
 
 def _resampled(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -85,5 +121,10 @@ def _band_means(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np
     inside = (known >= wanted.min()) & (known <= wanted.max())
     if inside.sum() < 2 * len(wanted):
         return nearest
-    weights = _resampled(np.eye(len(wanted)), wanted, known[inside]) * np.abs(np.gradient(known[inside]))
-    return np.divide(curves[:, inside] @ weights.T, weights.sum(1), out=nearest, where=weights.any(1))
+    return _tent_means(curves[:, inside], known[inside], wanted, nearest)
+
+
+def _tent_means(curves: np.ndarray, known: np.ndarray, centres: np.ndarray, default: np.ndarray) -> np.ndarray:
+    """Each band's mean under a triangle that falls to 0 at its neighbours, or `default` if no sample lies there."""
+    weights = interpolation(centres, known) * np.abs(np.gradient(known))
+    return np.divide(curves @ weights.T, weights.sum(1), out=default, where=weights.any(1))
