@@ -9,10 +9,15 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.cube import Cube, interpolation
+from snapcube.physics.narrow_spectra import peaky_lamps, sharp_spectra
 from snapcube.physics.spectra import band_positions
 from snapcube.physics.tensors import upload
 
 _CELL = 16  # pixels
+_SHARP_SHARE, _PEAKY_SHARE = 0.1, 0.06  # of crops: with sharp spectra, and under a peaky lamp
+_MATERIALS = 3  # that get a sharp spectrum, in such a crop
+_MATERIAL_ANGLES = (0.08, 0.3)  # radians between spectra that still count as one material
+_BLACK = 0.01  # a spectrum this faint is of no material
 
 
 class Scenes:
@@ -61,6 +66,34 @@ class Scenes:
         device = self.pixels.device
         index = upload(down + self.starts[cells[:, :1]], device)[:, :, None] + upload(across, device)[:, None]
         return F.embedding(index, self.pixels).float()
+
+
+def add_narrow_features(crops: Tensor, wavelengths: np.ndarray, rng: Generator) -> None:
+    """In place, give the first few of count x rows x columns x bands sharp spectra, and the next a peaky lamp."""
+    sharp, peaky, _ = rng.multinomial(len(crops), [_SHARP_SHARE, _PEAKY_SHARE, 1 - _SHARP_SHARE - _PEAKY_SHARE])
+    positions = band_positions(wavelengths, len(wavelengths))
+    if sharp:
+        gains = sharp_spectra(positions, sharp * _MATERIALS, rng).reshape(sharp, _MATERIALS, -1)
+        shares = _materials(crops[:sharp].flatten(1, 2), rng)
+        crops[:sharp] *= (shares @ upload(_brightened(gains) - 1, crops.device)).add_(1).view_as(crops[:sharp])
+    if peaky:
+        lamps = _brightened(peaky_lamps(positions, peaky, rng))
+        crops[sharp : sharp + peaky] *= upload(lamps[:, None, None], crops.device)
+
+
+def _materials(spectra: Tensor, rng: Generator) -> Tensor:
+    """Count x pixels x materials: how far each pixel has the colour of a random one. Its shares add up to 1 at most."""
+    count, pixels, bands = spectra.shape
+    colours = F.normalize(spectra, dim=2, eps=_BLACK)
+    chosen = upload(rng.integers(pixels, size=(count, _MATERIALS, 1)), spectra.device).expand(-1, -1, bands)
+    reach = upload(1 - np.cos(rng.uniform(*_MATERIAL_ANGLES, (count, 1, _MATERIALS))), spectra.device)
+    distances = (1 - colours @ colours.gather(1, chosen).mT) / reach
+    return F.pad(5 * (1 - distances), (0, 1)).softmax(2)[..., :_MATERIALS]  # the last share is of no material
+
+
+def _brightened(gains: np.ndarray) -> np.ndarray:
+    """Half-way, in ratio, from a peak of 1 to a mean of 1, so that a line is neither faint nor blinding."""
+    return gains / np.sqrt(gains.mean(-1, keepdims=True))
 
 
 def _span(centres: np.ndarray, size: int, lengths: np.ndarray, rng: Generator) -> np.ndarray:

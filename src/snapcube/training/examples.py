@@ -17,7 +17,7 @@ from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.scenes import dead_leaves
 from snapcube.physics.tensors import upload
-from snapcube.training.crops import Scenes
+from snapcube.training.crops import Scenes, add_narrow_features
 from snapcube.training.imperfections import photograph
 from snapcube.training.recipe import Recipe
 
@@ -97,7 +97,10 @@ class Examples:
             if count
         ]
         scenes = torch.cat(crops)[upload(rng.permutation(recipe.batch), self.device)]
-        return (_blended(scenes, rng) if recipe.augment else scenes).movedim(3, 1)
+        if recipe.augment:
+            add_narrow_features(scenes, wavelengths, rng.spawn(1)[0])  # which leaves the other draws as they are
+            scenes = _blended(scenes, rng)
+        return scenes.movedim(3, 1)
 
 
 def _blended(scenes: Tensor, rng: Generator) -> Tensor:
