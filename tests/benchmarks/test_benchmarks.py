@@ -19,7 +19,9 @@ def test_quality_gives_the_scores_of_the_api(lab, command):
     (method,) = json.loads(Path("t.json").read_text())["methods"]
     assert code == 0
     assert f"rig.toml ({lab.kind}). Protocol: float" in out
-    assert f"{expected.psnr:.2f}" in out
+    rows = [line.split()[:4] for line in out.splitlines()]
+    for score in "psnr", "sam":
+        assert ["fast", score.upper(), *[f"{method[score]:.2f}"] * 2] in rows
     assert (method["psnr"], method["ssim"], method["sam"]) == pytest.approx(
         (expected.psnr, expected.ssim, expected.sam), rel=1e-3
     )
@@ -38,7 +40,8 @@ def test_quality_reads_the_toolboxs_folder_and_results(small_camera, photograph,
         savemat(data / "Truth" / f"scene{number:02}.mat", {"img": truth})
     savemat(tmp_path / "Test_result.mat", {"truth": np.stack(truths), "pred": np.stack(truths) + 0.01})
     results = f"{tmp_path / 'Test_result.mat'}:pred"
-    report = json.loads(command("benchmark", "quality", data, "--method", "auto", "--results", results, "--json")[1])
+    options = "--method", "auto", "--results", results, "--no-trials", "--json"
+    report = json.loads(command("benchmark", "quality", data, *options)[1])
     ours, theirs = report["methods"]
     assert list(ours["scenes"]) == ["Truth/scene01", "Truth/scene02", "Truth/scene03"]
     assert ours["psnr"] > 22
@@ -57,7 +60,7 @@ def test_simulate_writes_the_snapshots_that_quality_scores(two_scenes, command):
     assert command("simulate", *two_scenes, "-o", "snapshots", "--format", "npy")[0] == 0
     command("reconstruct", "snapshots", "--camera", "rig.toml", "--method", "fast", "-o", "theirs")
     quality = "benchmark", "quality", *two_scenes, "--method", "fast", "--results", "theirs", "--snapshots", "snapshots"
-    out = command(*quality, "-o", "t.json")[1]
+    out = command(*quality, "--no-trials", "-o", "t.json")[1]
     ours, theirs = json.loads(Path("t.json").read_text())["methods"]
     assert list(theirs["scenes"]) == ["truth", "wide"]
     for scene, scores in ours["scenes"].items():
@@ -74,13 +77,13 @@ def test_simulate_writes_the_snapshots_that_quality_scores(two_scenes, command):
 def test_results_of_unknown_snapshots_are_listed_under_no_noise_setting(lab, command):
     quality = "benchmark", "quality", "scenes", "--camera", "rig.toml", "--results", "scenes", "--read-noise", 0.02
     assert "0.02" not in command(*quality)[1]
-    command(*quality, "--method", "fast", "-o", "t.json", "-o", "t.csv")
+    command(*quality, "--method", "fast", "--no-trials", "-o", "t.json", "-o", "t.csv")
     report = json.loads(Path("t.json").read_text())
     ours, theirs = report["methods"]
     assert (report["noise"], ours["noise"]["read"], theirs["noise"]) == ("unknown", 0.02, "unknown")
     rows = list(csv.DictReader(Path("t.csv").read_text().splitlines()))
-    assert [row["snapshots"] for row in rows[::2]] == ["these", "unknown"]
-    assert "any camera and noise" in rows[2]["conditions"]
+    assert [row["snapshots"] for row in rows[::3]] == ["these", "unknown"]
+    assert "any camera and noise" in rows[3]["conditions"]
 
 
 @one_camera

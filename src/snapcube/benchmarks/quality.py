@@ -75,7 +75,7 @@ def score_results(source: str, truths: Mapping[str, Cube], protocol: str, declar
 
 
 def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise) -> Table:
-    """The paper's layout: a row of PSNR and one of SSIM for each method, and a column for each scene.
+    """The paper's layout: rows of PSNR, SAM and SSIM for each method, and a column for each scene.
 
     Beside other tools' results, a last column says what each row was made from.
     """
@@ -83,13 +83,12 @@ def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise
     mixed, noisy = sources != {"simulated"}, noise != Noise()
     for entry in entries:
         extras = [
-            figure(entry.mean("sam"), 2),
             figure(entry.parameters, 2, 1e-6),
             figure(entry.multiply_adds, 2, 1e-9),
             figure(entry.seconds, 0, 1e3),
             *([_SNAPSHOTS[entry.snapshots]] if mixed else []),
         ]
-        for score, digits in (("psnr", 2), ("ssim", 3)):
+        for score, digits in (("psnr", 2), ("sam", 2), ("ssim", 3)):
             values = [*(getattr(scores, score) for scores in entry.scores.values()), entry.mean(score)]
             rows.append([entry.name, score.upper(), *(figure(value, digits) for value in values), *extras])
             extras = [""] * len(extras)
@@ -116,7 +115,7 @@ def quality_table(entries: list[Entry], camera: str, protocol: str, noise: Noise
     costs = ["M parameters", "G multiply-adds", "ms"]
     return Table(
         conditions,
-        ["method", "score", *entries[0].scores, "average", "SAM", *costs, *(["snapshots"] if mixed else [])],
+        ["method", "score", *entries[0].scores, "average", *costs, *(["snapshots"] if mixed else [])],
         rows,
         {"camera": camera, "protocol": protocol, "noise": recorded, "methods": methods},
     )

@@ -1,6 +1,9 @@
 """`benchmark quality`, `benchmark speed` and `benchmark ablation`."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -22,6 +25,8 @@ from snapcube.cli.guard import protect, training_files
 from snapcube.errors import SnapcubeError
 
 if TYPE_CHECKING:
+    from snapcube.benchmarks.trials import Builder
+    from snapcube.camera import Camera
     from snapcube.reports.tables import Table
 
 app = typer.Typer(help="Compare methods on equal terms.", no_args_is_help=True)
@@ -39,7 +44,10 @@ _SIZES = ("256x256", "333x517", "660x660", "1080x1920", "2704x3376")
 
 @app.command()
 def quality(
-    data: Annotated[Path, typer.Argument(help="A folder of true cubes, or the field's TSA_simu_data.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(help="A folder of true cubes, or the field's TSA_simu_data. Without it, only trials."),
+    ] = None,
     camera_file: CameraOrToolbox = None,
     methods: Methods = None,
     weights: Weights = None,
@@ -49,6 +57,7 @@ def quality(
     given: Annotated[
         Path | None, typer.Option("--snapshots", help="The folder from `simulate` that the results were made from.")
     ] = None,
+    trials: Annotated[bool, typer.Option(help="Add generated scenes with sharp spectra and awkward light.")] = True,
     protocol: Protocol = "float",
     shot_bits: ShotBits = None,
     read_noise: ReadNoise = 0.0,
@@ -58,29 +67,43 @@ def quality(
     outputs: Outputs = None,
     as_json: Json = False,
 ) -> None:
-    """Score methods on simulated snapshots of each scene. With none named, `auto` and `tv`."""
-    from snapcube import Noise, Reconstructor
+    """Score methods on simulated snapshots of each scene, and in trials. With none named, `auto` and `tv`."""
+    from snapcube import Camera, Noise, Reconstructor
     from snapcube.benchmarks.contenders import contenders
     from snapcube.benchmarks.quality import quality_table, score_method, score_results
     from snapcube.benchmarks.snapshots import camera_for, check_snapshots, simulate_scenes
+    from snapcube.benchmarks.trials import LEAST_SIDE
 
     _check(outputs)
-    camera, noise = camera_for(data, camera_file), Noise(shot_bits, read_noise, bit_depth)
+    noise = Noise(shot_bits, read_noise, bit_depth)
+    if data:
+        camera = camera_for(data, camera_file)
+    elif camera_file and trials and not (results or given or noise != Noise()):
+        camera = Camera.load(camera_file)
+    else:
+        raise SnapcubeError("give a folder of true cubes; the trials alone need --camera, and take no results or noise")
     protect(outputs or [], [data, given, *camera.files, *(weights or []), *(results or [])])
+    names = methods or ([] if weights or results else ["auto", "tv"])
+    ours = [
+        (one.label, partial(Reconstructor, method=one.method, weights=one.weights, device=device, check=False))
+        for one in contenders(names, weights or [])
+    ]
+    trials = trials and bool(ours) and min(camera.cube_shape[:2]) >= LEAST_SIDE
+    if not data:
+        if not trials:
+            raise SnapcubeError(f"{camera_file}: the trials need at least {LEAST_SIDE} x {LEAST_SIDE} pixels")
+        return _deliver(_tracked_trials(camera, ours), outputs, as_json)
     truths, snapshots = simulate_scenes(data, camera, noise, seed)
     if given:
         check_snapshots(given, snapshots)
     others = [score_results(source, truths, protocol, bool(given)) for source in results or []]
-    names = methods or ([] if weights or results else ["auto", "tv"])
-    ours = [
-        (one.label, Reconstructor(camera, one.method, one.weights, device, check=False))
-        for one in contenders(names, weights or [])
-    ]
+    built = [(label, build(camera)) for label, build in ours]
     with progress_bar() as bar:
-        scoring = bar.track(ours, description="Scoring")
+        scoring = bar.track(built, description="Scoring")
         entries = [score_method(*method, truths, snapshots, protocol) for method in scoring]
     described = f"{camera_file.name if camera_file else 'mask.mat with a step of 2'} ({camera.kind})"
-    _deliver(quality_table(entries + others, described, protocol, noise), outputs, as_json)
+    table = quality_table(entries + others, described, protocol, noise)
+    _deliver(replace(table, below=_tracked_trials(camera, ours)) if trials else table, outputs, as_json)
 
 
 @app.command()
@@ -144,6 +167,13 @@ def ablation(
         running = ablate(cubes, held_out, camera, recipe, names, seeds, runs, device)
         outcomes = list(bar.track(running, len(names), description="Training"))
     _deliver(ablation_table(outcomes, f"{camera_file.name} ({camera.kind})", steps), outputs, as_json)
+
+
+def _tracked_trials(camera: "Camera", methods: Sequence[tuple[str, "Builder"]]) -> "Table":
+    from snapcube.benchmarks.trials import run_trials
+
+    with progress_bar() as bar:
+        return run_trials(camera, bar.track(methods, description="Trials"))
 
 
 def _size(text: str) -> tuple[int, int]:

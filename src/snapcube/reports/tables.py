@@ -28,6 +28,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     data: dict[str, Any]  # the same results unrounded, for JSON
+    below: "Table | None" = None  # a second table, whose first column means the same
 
     def show(self) -> None:
         from rich import box
@@ -42,9 +43,12 @@ class Table:
             grid.add_row(*map(Text, row))
         print(self.caption)
         Console(width=1000).print(grid)  # a narrow terminal may wrap the lines, but no figure is cut short
+        if self.below:
+            self.below.show()
 
     def text(self, suffix: str) -> str:
-        return {".json": self._json, ".csv": self._csv, ".md": self._markdown, ".tex": self._latex}[suffix]()
+        text = {".json": self._json, ".csv": self._csv, ".md": self._markdown, ".tex": self._latex}[suffix]()
+        return f"{text}\n{self.below.text(suffix)}" if self.below and suffix in (".md", ".tex") else text
 
     def save(self, path: Path) -> None:
         check_table_path(path)
@@ -52,7 +56,7 @@ class Table:
             temporary.write_text(self.text(path.suffix.lower()), encoding="utf-8")
 
     def _json(self) -> str:
-        return json.dumps(self.data, indent=2) + "\n"
+        return json.dumps(self.data | (self.below.data if self.below else {}), indent=2) + "\n"
 
     def _csv(self) -> str:
         def inert(cell: str) -> str:
@@ -60,6 +64,10 @@ class Table:
             return f"'{cell}" if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"[+-][\d.]+", cell) else cell
 
         rows = [[*self.header, "conditions"], *([*row, self.caption] for row in self.rows)]
+        if below := self.below:  # a CSV file is one grid, so its columns go to the right and its rows underneath
+            gap, more = [""] * (len(self.header) - 1), below.header[1:]
+            rows = [rows[0] + more, *(row + [""] * len(more) for row in rows[1:])]
+            rows += [[name, *gap, below.caption, *cells] for name, *cells in below.rows]
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(inert, row) for row in rows)
         return text.getvalue()
 
