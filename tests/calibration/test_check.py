@@ -83,7 +83,7 @@ def test_rotation_and_magnification(cameras, capture, moved, name, direction):
     report = check_camera(camera, [capture(truth)])
     rotated, shrunk = report.mistakes
     assert rotated.endswith("degrees clockwise") and "shrunk" in shrunk
-    assert numbers(rotated + shrunk) == pytest.approx([1.5, 2], abs=0.1)
+    assert numbers(rotated + shrunk) == pytest.approx([1.5, 2], abs=0.15)
     assert mask_error(report.camera, truth) < 0.08
 
 

@@ -14,7 +14,7 @@ from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
 from snapcube.calibration.orientation import Variant, variants
 from snapcube.calibration.placement import MovableMask, Placement
-from snapcube.calibration.regression import Sample, surely_better
+from snapcube.calibration.regression import LARGE_GAIN, Sample, surely_better
 from snapcube.calibration.saturation import clipping_level
 from snapcube.calibration.search import MAX_OFFSET, locate
 from snapcube.camera import Camera
@@ -24,8 +24,7 @@ from snapcube.reconstruction.agreement import Agreement
 
 _PREFERENCE = 1.15  # a variant must explain this many times as much as a plainer one
 _TOLERANCE = Placement(down=0.5, right=0.5, rotation=2, magnification=2)  # pixels, for errors that gain little
-_LARGE_GAIN = 0.3  # as a logarithm: about a quarter of the error
-_SMOOTH_RANK = 6
+_SMOOTH_RANK, _SMOOTHER = 4, 0.1  # spectra; the gain with them that is worth a mention
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Report:
     mistakes: list[str]
     notes: list[str]  # errors within the tolerance
     camera: Camera | None  # with both corrected; None if the mask was not found
-    score: float  # the share of the frames' fine detail that the mask predicts in its best place
+    score: float  # the share of the frames' fine detail that the corrected mask predicts
     undecided: list[str] = field(default_factory=list)  # what these frames cannot tell, and why
 
 
@@ -56,7 +55,7 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
 
     find = _find_mosaic if given.mask.repeats and not plainest.spread else _find_mask
     variant, fit, placement, undecided = find(given, candidates)
-    if not surely_better(fit.errors(placement), 1):
+    if not fit.is_shown(placement):
         agreement = Agreement(plainest)
         if not any(agreement(*frame).wrong for frame in developed):
             raise SnapcubeError("the frame shows too little of any mask to tell; check with a well-lit scene")
@@ -69,7 +68,7 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     for names, finding in misplacements(variant.camera, placement).items():
         beyond = any(abs(getattr(placement, name)) > getattr(_TOLERANCE, name) for name in names)
         without = placement._replace(**dict.fromkeys(names, 0))
-        costly = surely_better(fit.errors(placement), fit.errors(without), _LARGE_GAIN)
+        costly = surely_better(fit.errors(placement), fit.errors(without), LARGE_GAIN)
         (mistakes if beyond or costly else notes).append(finding)
     corrected = fit.mask.placed(placement) if any(placement) else variant.camera
     if not np.isclose(max(corrected.shifts), max(camera.shifts)):
@@ -107,10 +106,11 @@ def _find_mosaic(given: Fit, candidates: list[Variant]) -> Found:
     spectra = smooth_basis(np.linspace(0, 1, given.mask.camera.bands), _SMOOTH_RANK).numpy().T
     smooth = replace(given, spectra=spectra)
     variant, fit, best = _located(smooth, candidates)
-    if surely_better(fit.errors(best), given.errors(Placement()), _LARGE_GAIN):
+    confined = given.mask.camera.bands > 2 * _SMOOTH_RANK  # or the smooth spectra would fit peaks too
+    if confined and surely_better(fit.errors(best), given.errors(Placement()), LARGE_GAIN):
         return variant, replace(fit, spectra=None), best, ""
     undecided = ""
-    if surely_better(fit.errors(best), smooth.errors(Placement()), _LARGE_GAIN):
+    if surely_better(fit.errors(best), smooth.errors(Placement()), _SMOOTHER):
         findings = " and ".join([*variant.mistakes, *misplacements(variant.camera, best).values()])
         undecided = f"whether the light has narrow peaks, or {findings}"
     return candidates[0], given, Placement(), undecided

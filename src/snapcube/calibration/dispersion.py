@@ -6,27 +6,28 @@ A few lines would fit many a wrong step, so both take a lamp that lights many ba
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from snapcube.calibration.fit import Fit
 from snapcube.calibration.placement import Placement
-from snapcube.calibration.regression import Sample, likely_better, surely_better
+from snapcube.calibration.regression import LEAST_GAIN, Sample, likely_better, surely_better
 from snapcube.calibration.search import MAX_OFFSET
+from snapcube.calibration.streak import Streak
 from snapcube.camera import Camera
 
-_MAX_STRETCH = 56  # pixels
+_MAX_STRETCH, _MARGIN = 56, 4  # pixels
 _LEAST_STEP = 1.25  # pixels; closer bands leave no gaps, and so fit any narrow spectrum
 _GRID = 0.5  # pixels between the offsets, and the stretches, that are tried
 _SHORTLIST, _SEARCHED_BANDS = 8, 48
-_RIDGE = 1e-4  # of a Gram matrix's greatest value
-_FEW_BANDS = 6  # which hold three lines, wherever they fall
+_FEW_LAGS = 7  # hold three lines, which one number may align by chance; two numbers may align twice as many
 _SMEAR = 0.25  # the `blur_right` that fills the gaps between bands
 _MOST_MISSED = 0.25  # what light in the gaps may add, over what a correction gains
+_CLEAR_GAPS = 0.9  # of what bands explain, the most that light between them may if they barely move
+_SLIGHT_GAIN = 0.1  # that bands must make if they barely move
+_FEWEST_BANDS = 10  # fewer can be laid on the peaks of a continuous spectrum
 _OVERFLOW = 2  # steps of stretch; a real prism's end bands spill over by less
 
 
@@ -36,61 +37,50 @@ class Outcome(NamedTuple):
     undecided: str = ""  # what the frames cannot tell, and why
 
 
-@dataclass(frozen=True)
-class Streak:
-    """The normal equations `G s = c` for the light s at each lag along the dispersion, as all patches have it alike."""
-
-    first: int  # lag
-    gram: np.ndarray
-    products: np.ndarray
-
-    @staticmethod
-    def of(fit: Fit, sample: Sample, placement: Placement) -> "Streak":
-        reach, camera = MAX_OFFSET + 2, fit.mask.camera
-        lags = np.arange(camera.spread + _stretches(camera).max() + 2 * reach)
-        behind = partial(fit.mask.behind, placement._replace(right=-reach))
-        patterns = sample.patches.patterns(lambda part: behind(part).mean(3, keepdims=True), lags)
-        copies = sample.regressors(patterns).swapaxes(0, 1).reshape(len(lags), -1)
-        return Streak(-reach, (copies @ copies.T).astype(float), copies @ sample.details.ravel())
-
-    def solve(self, lags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The spectrum of bands that land at these ... x bands lags, and the energy that it explains."""
-        places = lags - self.first
-        gram = map_coordinates(self.gram, np.broadcast_arrays(places[..., None], places[..., None, :]), order=1)
-        products = map_coordinates(self.products, [places], order=1)
-        ridge = _RIDGE * self.gram.max() * np.eye(lags.shape[-1])
-        spectrum = np.linalg.solve(gram + ridge, products[..., None])[..., 0]
-        return spectrum, (spectrum * products).sum(-1)
-
-
 def fit_dispersion(fits: Sequence[Fit], across: Placement) -> Outcome:
     """`across`, completed along the dispersion. The first fit has the file's shifts, and any other has rival ones."""
-    fit, given = fits[0], across._replace(right=0)
-    streak = Streak.of(fit, fit.training, given)
+    fit, given, camera = fits[0], across._replace(right=0), fits[0].mask.camera
+    streak, test = (_streak(fit, sample, given) for sample in (fit.training, fit.test))
+    narrow = Outcome(fit, given, "the step, or an offset along the dispersion: too few bands stand out")
+    if not _is_broad(streak, test, _FEW_LAGS):
+        return narrow
     offset, best = _likeliest(fit, streak, given)
-    if _is_narrow(fit, streak, best):
-        return Outcome(fit, given, "the step, or an offset along the dispersion: too few bands stand out")
-    chosen = fit
+    candidates = [(fit, best), (fit, offset)]
     for rival in fits[1:]:
         _, other = _likeliest(rival, streak, given)
-        if surely_better(rival.errors(other), chosen.errors(best)):
-            chosen, best = rival, other
-    plain = chosen.simplified(_least_move(chosen, best, likely_better), ["stretch", "right"])
-    if surely_better(chosen.errors(plain), fit.errors(given)) and _has_gaps(chosen, plain, fit, given):
-        step = mean_step(chosen.mask.camera, plain)
-        sure = all(chosen.beats(plain, plain._replace(right=plain.right + move)) for move in (-step, step))
-        return Outcome(chosen, plain, "" if sure else "an offset of whole steps: the end bands are too dark")
+        if surely_better(rival.errors(other), fit.errors(best)):
+            candidates.insert(0, (rival, other))
 
-    step = mean_step(fit.mask.camera, given)
+    for chosen, found in candidates if camera.bands >= _FEWEST_BANDS else ():  # separate bands, as in a simulation
+        found = chosen.simplified(_least_move(chosen, found, likely_better), ["stretch", "right"])
+        if not (_beats_file(chosen, found, fit) and _has_gaps(chosen, found, test.explained(given.shifts(camera)))):
+            continue
+        few = int(np.clip(camera.bands // 2, _FEW_LAGS, 2 * _FEW_LAGS))
+        if (found.stretch or chosen is not fit) and not _is_broad(streak, test, few):
+            return narrow
+        step = _step(chosen.mask.camera, found)
+        sure = all(chosen.beats(found, found._replace(right=found.right + move)) for move in (-step, step))
+        return Outcome(chosen, found, "" if sure else "an offset of whole steps: the end bands are too dark")
+
+    step = _step(camera, given)  # a continuous spectrum, as behind a real prism
     offset = _least_move(fit, _smeared(offset), surely_better)
-    if chosen is fit and best.stretch > _OVERFLOW * step and fit.beats(_smeared(best), offset):
+    if best.stretch > _OVERFLOW * step and fit.beats(_smeared(best), offset):
         return Outcome(fit, given, "whether the step is too small, or light beyond the wavelengths is not blocked")
     if abs(offset.right) > step and fit.beats(offset, _smeared(given)):
         return Outcome(fit, fit.simplified(fit.refined(offset, ["right"]), ["right"]).unblurred())
     return Outcome(fit, given)
 
 
-def mean_step(camera: Camera, placement: Placement) -> float:
+def _streak(fit: Fit, sample: Sample, placement: Placement) -> Streak:
+    """Over every lag that the search can reach from this placement."""
+    camera, margin = fit.mask.camera, MAX_OFFSET + _MARGIN
+    lags = np.arange(camera.spread + int(_stretches(camera).max()) + 2 * margin)
+    ahead = replace(sample.patches, lefts=sample.patches.lefts + margin)
+    copies = ahead.patterns(lambda part: fit.mask.behind(placement, part).mean(3, keepdims=True), lags)
+    return Streak(sample, copies, placement.right - margin)
+
+
+def _step(camera: Camera, placement: Placement) -> float:
     return placement.shifts(camera).max() / (camera.bands - 1)
 
 
@@ -107,18 +97,18 @@ def _likeliest(fit: Fit, streak: Streak, given: Placement) -> tuple[Placement, P
 
     def ranked(stretch: float) -> list[tuple[float, Placement]]:
         stretched = given._replace(stretch=stretch)
-        _, energies = streak.solve(offsets[:, None] + stretched.shifts(camera)[bands])
+        energies = streak.explained(offsets[:, None] + stretched.shifts(camera)[bands])
         return [(energies[i], stretched._replace(right=float(offsets[i]))) for i in np.argsort(-energies)[:_SHORTLIST]]
 
-    offset = max([given, *(placement for _, placement in ranked(0))], key=fit.likelihood)
+    offset = min([given, *(placement for _, placement in ranked(0))], key=fit.misfit)
     stretched = sorted(ranked(stretch)[0] for stretch in _stretches(camera).tolist())[-_SHORTLIST:]
-    start = max([offset, *(placement for _, placement in stretched)], key=fit.likelihood)
-    return offset, fit.refined(start, ["right", "stretch"])
+    start = min([offset, *(placement for _, placement in stretched)], key=fit.misfit)
+    return fit.refined(offset, ["right"]), fit.refined(start, ["right", "stretch"])
 
 
 def _least_move(fit: Fit, best: Placement, better: Callable[[np.ndarray, np.ndarray], bool]) -> Placement:
     """Moved back by whole steps for as long as that predicts no worse, as it does where the end bands are dark."""
-    step = mean_step(fit.mask.camera, best)
+    step = _step(fit.mask.camera, best)
     while abs(best.right) > step / 2:
         nearer = best._replace(right=best.right - float(np.copysign(step, best.right)))
         if better(fit.errors(best), fit.errors(nearer)):
@@ -127,23 +117,46 @@ def _least_move(fit: Fit, best: Placement, better: Callable[[np.ndarray, np.ndar
     return best
 
 
-def _is_narrow(fit: Fit, streak: Streak, placement: Placement) -> bool:
-    """Whether the few brightest bands predict the frames as well as all do."""
+def _is_broad(training: Streak, test: Streak, lags: int) -> bool:
+    """Whether the rest of the streak, beyond its brightest lags, helps to predict the test patches."""
+    profile = training.profile()
+    brightest = np.argsort(-profile)[:lags]
+    profile[brightest] = 0
+    few, rest = test.copies[:, brightest], profile[None].astype(np.float32) @ test.copies
+    return surely_better(test.sample.errors(np.hstack([few, rest])), test.sample.errors(few))
+
+
+def _beats_file(fit: Fit, placement: Placement, file: Fit) -> bool:
+    """Even if the mask is softer than the file's, which looks much like an offset of part of a pixel."""
+    given, errors = placement._replace(right=0, stretch=0), fit.errors(placement)
+    if not surely_better(errors, file.errors(given)):
+        return False
+    soft = file.errors(file.refined(given, ["blur_right"]))
+    return surely_better(errors, soft, _SLIGHT_GAIN if _is_slight(fit.mask.camera, placement) else LEAST_GAIN)
+
+
+def _has_gaps(fit: Fit, placement: Placement, before: float) -> bool:
+    """Whether no light lies between the bands so placed, as in a simulation. Behind a real prism much does.
+
+    `before` is the energy that the file's bands explain.
+    """
     camera = fit.mask.camera
-    spectrum, _ = streak.solve(placement.right + placement.shifts(camera))
-    brightest = np.argsort(-spectrum)[: min(_FEW_BANDS, camera.bands // 2)]
-    few = replace(fit, spectra=np.eye(camera.bands, dtype=np.float32)[brightest])
-    return not surely_better(fit.errors(placement), few.errors(placement))
+    streak, lags = _streak(fit, fit.test, placement), np.sort(placement.right + placement.shifts(camera))
+    between = np.r_[lags[0], (lags[:-1] + lags[1:]) / 2, lags[-1]]
+    after, anywhere = streak.explained(lags), streak.explained(np.arange(lags[0] - 1, lags[-1] + 2))
+    return bool(
+        (not placement.stretch or _step(camera, placement) >= _LEAST_STEP)
+        and anywhere - after < _MOST_MISSED * (after - before)
+        and (not _is_slight(camera, placement) or streak.explained(between) < _CLEAR_GAPS * after)
+        and surely_better(streak.errors(lags), streak.errors(between))
+        and likely_better(fit.errors(placement), fit.errors(_smeared(placement)))
+    )
 
 
-def _has_gaps(fit: Fit, placement: Placement, first: Fit, given: Placement) -> bool:
-    """Whether no light lies between the bands so placed, as in a simulation. Behind a real prism much does."""
-    streak = Streak.of(fit, fit.test, given)
-    lags = placement.right + placement.shifts(fit.mask.camera)
-    every_lag = np.arange(np.floor(lags.min()), np.ceil(lags.max()) + 1)
-    before, after, most = (streak.solve(each)[1] for each in (given.shifts(first.mask.camera), lags, every_lag))
-    sharper = likely_better(fit.errors(placement), fit.errors(_smeared(placement)))
-    return sharper and most - after < _MOST_MISSED * (after - before)
+def _is_slight(camera: Camera, placement: Placement) -> bool:
+    """Whether both end bands move by less than half a step, which is as far as a real band's light spills over."""
+    moves = np.abs([placement.right, placement.right + placement.stretch])
+    return bool(moves.any() and moves.max() < _step(camera, placement) / 2)
 
 
 def _smeared(placement: Placement) -> Placement:

@@ -5,14 +5,27 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from scipy.optimize import approx_fprime, least_squares
+from scipy.optimize import minimize
 
 from snapcube.calibration.placement import MovableMask, Placement
-from snapcube.calibration.regression import Sample, gain, likely_better, surely_better, unexplained
+from snapcube.calibration.regression import (
+    LARGE_GAIN,
+    LEAST_GAIN,
+    Sample,
+    likely_better,
+    surely_above,
+    surely_better,
+    unexplained,
+)
 from snapcube.reconstruction.patches import Patches
 
-_PROBE, _NEGLIGIBLE = 0.02, 0.05  # pixels
-_TOLERANCE, _MOST_STEPS, _REWEIGHTINGS = 1e-3, 8, 2
+BLURS = ("blur_down", "blur_right")
+_COUNTED = ("down", "right", "stretch")  # fields that are often whole numbers
+_BLURS = (-0.1, 0.35)  # their range; a sharper mask would mostly fit noise
+_NEGLIGIBLE = 0.05  # pixels
+_FAR = 2.5  # pixels that a field may be refined by
+_LEAST_CORRELATION = 0.05
+_LBFGS = {"eps": 0.005, "ftol": 2e-4, "maxiter": 20, "maxls": 5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,39 +54,46 @@ class Fit:
         return patterns if self.spectra is None else np.einsum("kb,nbyx->nkyx", self.spectra, patterns)
 
     def errors(self, placement: Placement) -> np.ndarray:
-        """Each test patch's squared error, over its detail, when every pixel is predicted from the others."""
+        """Of the test patches, which no placement is fitted to."""
         if placement not in self._errors:
-            self._errors[placement] = unexplained(self._residuals(self.test, placement, leave_one_out=True))
+            self._errors[placement] = self.test.errors(
+                self.test.regressors(self.patterns(self.test.patches, placement))
+            )
         return self._errors[placement]
 
-    def beats(self, placement: Placement, other: Placement) -> bool:
-        return surely_better(self.errors(placement), self.errors(other))
+    def is_shown(self, placement: Placement) -> bool:
+        """Whether the frames show this mask at all: one spectrum, fitted to all training patches, fits the others too.
 
-    def likelihood(self, placement: Placement) -> float:
-        """Of the training patches, as a logarithm."""
-        return gain(unexplained(self._residuals(self.training, placement)), 1)
+        Small `errors` would not do, as coarse features let any mask of their size predict a pixel from its neighbours.
+        """
+        training, test = (
+            each.regressors(self.patterns(each.patches, placement)) for each in (self.training, self.test)
+        )
+        predicted = self.training.mean_spectrum(training) @ test
+        lengths = np.linalg.norm(predicted, axis=1).clip(np.finfo(np.float32).tiny)
+        return surely_above((predicted * self.test.details).sum(1) / lengths, _LEAST_CORRELATION)
+
+    def beats(self, placement: Placement, other: Placement, least: float = LEAST_GAIN) -> bool:
+        return surely_better(self.errors(placement), self.errors(other), least)
+
+    def misfit(self, placement: Placement) -> float:
+        """The negative log-likelihood of the training patches, if each has its own noise: smooth ones count most."""
+        residuals = self.training.residuals(self.training.regressors(self.patterns(self.training.patches, placement)))
+        return float(np.log(unexplained(residuals)).mean())
 
     def refined(self, start: Placement, free: Sequence[str]) -> Placement:
-        """The likeliest placement near `start`, by iteratively reweighted least squares."""
+        """The likeliest placement near `start`."""
+        if not free:
+            return start
 
-        def moved(steps: np.ndarray) -> Placement:
-            changes = zip(free, steps.tolist(), strict=True)
-            return start._replace(**{name: getattr(start, name) + step for name, step in changes})
+        def placed(values: np.ndarray) -> Placement:
+            return start._replace(**dict(zip(free, values.tolist(), strict=True)))
 
-        def residuals(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            return (self._residuals(self.training, moved(steps)) * weights).ravel()
-
-        def jacobian(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            return approx_fprime(steps, residuals, _PROBE, weights)
-
-        for _ in range(_REWEIGHTINGS if free else 0):
-            weights = unexplained(self._residuals(self.training, start))[:, None] ** -0.5
-            zero = np.zeros(len(free))
-            steps = least_squares(residuals, zero, jacobian, ftol=_TOLERANCE, max_nfev=_MOST_STEPS, args=[weights]).x
-            start = moved(steps)
-            if np.abs(steps).max() < _NEGLIGIBLE:
-                break
-        return start
+        values = np.array([getattr(start, name) for name in free], float)
+        bounds = [
+            _BLURS if name in BLURS else (value - _FAR, value + _FAR) for name, value in zip(free, values, strict=True)
+        ]
+        return placed(minimize(lambda x: self.misfit(placed(x)), values, bounds=bounds, options=_LBFGS).x)
 
     def simplified(self, best: Placement, names: Sequence[str], nuisances: Sequence[str] = ()) -> Placement:
         """Backward elimination: each field becomes 0, or else a whole number, unless the test patches object."""
@@ -81,20 +101,15 @@ class Fit:
         for name in names:
             value, others = getattr(best, name), [other for other in free if other != name]
             zero, whole = best._replace(**{name: 0}), best._replace(**{name: round(value)})
-            if (
-                abs(value) < _NEGLIGIBLE
-                or not self.beats(best, zero)
-                or (abs(value) < 1 and not self.beats(best, zero := self.refined(zero, others)))
-            ):
+            if abs(value) > _NEGLIGIBLE and self.beats(best, zero) and not self.beats(best, zero, LARGE_GAIN):
+                zero = self.refined(zero, others)  # which may make up for it
+            if abs(value) <= _NEGLIGIBLE or not self.beats(best, zero):
                 best, free = zero, others
-            elif abs(value - round(value)) < _NEGLIGIBLE or (
-                name in ("down", "right") and not likely_better(self.errors(best), self.errors(whole))
+            elif name in _COUNTED and (
+                abs(value - round(value)) < _NEGLIGIBLE or not likely_better(self.errors(best), self.errors(whole))
             ):
                 best, free = whole, others
         return best
-
-    def _residuals(self, sample: Sample, placement: Placement, leave_one_out: bool = False) -> np.ndarray:
-        return sample.residuals(sample.regressors(self.patterns(sample.patches, placement)), leave_one_out)
 
 
 def _bands(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Where a mask really lies, and the camera that has it there."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,17 +22,23 @@ class Placement(NamedTuple):
 
     down: float = 0
     right: float = 0
-    rotation: float = 0  # clockwise about the middle, at half the mask's longer side
+    rotation: float = 0  # clockwise about the mask's middle, at half the mask's longer side
     magnification: float = 0  # outwards, at the same distance
     stretch: float = 0  # added to the greatest shift, and in proportion to the others
     # The a of a kernel [a, 1 - 2a, a]. Interpolation blurs too, so without it a soft mask passes for a moved one.
     blur_down: float = 0
     blur_right: float = 0
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the mask moves by whole pixels, and so needs no interpolation."""
+        return not (self.down % 1 or self.right % 1 or self.rotation or self.magnification)
+
     def moves(self, camera: Camera, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far down and right the mask has moved at these pixels of the turned scene."""
         height, width = camera.turned(camera.mask).shape[:2]
-        y, x = (rows - (height - 1) / 2) / radius(camera), (columns - (width - 1) / 2) / radius(camera)
+        y = (rows - self.down - (height - 1) / 2) / radius(camera)
+        x = (columns - self.right - (width - 1) / 2) / radius(camera)
         return (
             self.down + self.magnification * y + self.rotation * x,
             self.right + self.magnification * x - self.rotation * y,
@@ -70,8 +77,9 @@ class MovableMask:
         """The camera with its mask moved, for frames of the same size."""
         camera = replace(self.camera, shifts=tuple(placement.shifts(self.camera)))
         height, width = len(self._mask), self._mask.shape[1] + self.camera.spread - camera.spread
-        whole = not (placement.down % 1 or placement.right % 1 or placement.rotation or placement.magnification)
-        if whole and camera.filters is not None:  # the table stays, with one more filter if the mean is needed
+        if (
+            placement.is_whole and camera.filters is not None
+        ):  # the table stays, with one more filter if the mean is needed
             rows, columns = np.ogrid[:height, :width]
             numbers, unknown = self._entries(rows - int(placement.down), columns - int(placement.right))
             filters = np.vstack([camera.filters, self._mean]) if unknown.any() else camera.filters
@@ -86,16 +94,16 @@ class MovableMask:
         """Transmissions, by bilinear interpolation in the window of the mask that each patch comes from."""
         rows, columns = patches.pixels
         down, right = placement.moves(self.camera, rows, columns)
-        sources = np.stack([columns - right, rows - down], 3)
-        corners = np.floor(sources.min((1, 2))).astype(int)
-        sources -= corners[:, None, None]
-        width, height = np.ceil(sources.max((0, 1, 2))).astype(int) + 1
-        entries, unknown = self._entries(*Patches(corners[:, 1], corners[:, 0], height, width).pixels)
+        y, x = rows - down, columns - right
+        tops, lefts = (np.floor(source.min((1, 2))).astype(int) for source in (y, x))
+        y, x = y - tops[:, None, None], x - lefts[:, None, None]
+        height, width = math.ceil(y.max()) + 1, math.ceil(x.max()) + 1
+        entries, unknown = self._entries(*Patches(tops, lefts, height, width).pixels)
         windows = self.camera.transmission(entries)
         windows[unknown] = self._mean
-        if windows.shape[:3] == sources.shape[:3] and not (sources % 1).any():
+        if placement.is_whole:
             return windows
-        grid = torch.from_numpy((2 * sources + 1) / (width, height) - 1).float()
+        grid = torch.from_numpy(np.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], 3, dtype=np.float32))
         moved = F.grid_sample(torch.from_numpy(windows).permute(0, 3, 1, 2), grid, align_corners=False)
         return moved.permute(0, 2, 3, 1).numpy()
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
-from snapcube.reconstruction.patches import SIDE, Patches, detail, flat, orthonormal
+from snapcube.reconstruction.patches import SIDE, Patches, detail, flat, gram_root, orthonormal
 
 _CANDIDATES, _CHOSEN, _FEWEST = 4096, 160, 8  # patches, of the smallest size
 _BRIGHTEST = 0.75  # of a frame's patches, at most, are chosen
@@ -17,8 +18,8 @@ _PIXELS_PER_UNKNOWN = 6
 _LEAST_DETAIL, _LEAST_TRUSTED = 1e-4, 0.4  # of the frame's peak; of a patch's pixels
 _FLOOR = 1e-4  # of a patch's detail: no fit counts as better than this
 _MOST_LEVERAGE = 0.9
-_SURE = 3  # standard errors
-_LEAST_GAIN = 0.01
+_SURE, _LEAST_DEVIATION = 3, 0.03  # standard errors; of one patch's gain
+LEAST_GAIN, LARGE_GAIN = 0.01, 0.3  # as logarithms: 1% of the error, and about a quarter
 
 Developed = tuple[np.ndarray, np.ndarray | None]  # a snapshot and its weights
 
@@ -55,13 +56,21 @@ class Sample:
         """Patches x K x pixels: the detail of these patterns."""
         return flat(detail(patterns) * self.trusted[:, None])
 
-    def residuals(self, regressors: np.ndarray, leave_one_out: bool = False) -> np.ndarray:
-        """What least squares leaves of each patch's detail, or each pixel's error when the others predict it."""
-        basis = orthonormal(regressors)
-        residuals = self.details - ((basis @ self.details[..., None]).mT @ basis)[:, 0]
-        if leave_one_out:
-            residuals /= 1 - np.einsum("nkp,nkp->np", basis, basis).clip(max=_MOST_LEVERAGE)
-        return residuals
+    def residuals(self, regressors: np.ndarray) -> np.ndarray:
+        """What least squares leaves of each patch's detail."""
+        rows, details = torch.from_numpy(regressors), torch.from_numpy(self.details)[:, None]
+        spectra = torch.cholesky_solve((details @ rows.mT).mT, gram_root(rows))
+        return (details - spectra.mT @ rows)[:, 0].numpy()
+
+    def mean_spectrum(self, regressors: np.ndarray) -> np.ndarray:
+        """The least-squares fit to all patches at once."""
+        rows = torch.from_numpy(np.hstack(list(regressors)))
+        return torch.cholesky_solve(rows @ torch.from_numpy(self.details).reshape(-1, 1), gram_root(rows)).numpy()[:, 0]
+
+    def errors(self, regressors: np.ndarray) -> np.ndarray:
+        """Each patch's squared error when every pixel is predicted from the others (leave-one-out, or PRESS)."""
+        leverages = np.square(orthonormal(regressors)).sum(1)
+        return unexplained(self.residuals(regressors) / (1 - leverages.clip(max=_MOST_LEVERAGE)))
 
 
 def unexplained(residuals: np.ndarray) -> np.ndarray:
@@ -69,18 +78,18 @@ def unexplained(residuals: np.ndarray) -> np.ndarray:
     return np.square(residuals).sum(1, dtype=np.float64) + _FLOOR
 
 
-def gain(errors: np.ndarray, others: np.ndarray | float) -> float:
-    """The mean log ratio of patches' errors. It compares likelihoods when each patch has its own noise."""
-    return float(np.log(others / errors).mean())
+def surely_above(values: np.ndarray, least: float, sure: float = _SURE) -> bool:
+    """Whether the mean exceeds both `least` and `sure` standard errors of values that scatter evenly about 0.
+
+    The scatter is taken from the negative values, since a few clear patches often gain far more than the rest.
+    """
+    deviation = max(np.sqrt(2 * np.square(values.clip(max=0)).mean()), _LEAST_DEVIATION)
+    return bool(values.mean() > max(least, sure * deviation / np.sqrt(len(values))))
 
 
-def surely_better(
-    errors: np.ndarray, others: np.ndarray | float, least: float = _LEAST_GAIN, sure: float = _SURE
-) -> bool:
-    """Whether the `gain` exceeds `least`, and `sure` standard errors in a paired test over the patches."""
-    gains = np.log(others / errors)
-    roots = np.sign(gains) * np.sqrt(np.abs(gains))  # the smoothest patches gain far more than the rest
-    return bool(gains.mean() > least and roots.mean() > sure * roots.std(ddof=1) / np.sqrt(len(roots)))
+def surely_better(errors: np.ndarray, others: np.ndarray, least: float = LEAST_GAIN, sure: float = _SURE) -> bool:
+    """A paired test over the patches, on the logarithms of their errors."""
+    return surely_above(np.log(others / errors), least, sure)
 
 
 def likely_better(errors: np.ndarray, others: np.ndarray) -> bool:

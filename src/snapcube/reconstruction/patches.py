@@ -69,14 +69,14 @@ class Patches:
         windows = sliding_window_view(frame, (self.height, self.width))
         return windows[:, :, stride // 2 :: stride, stride // 2 :: stride][self.tops, self.lefts]
 
-    def patterns(self, mask: Sampler, shifts: Sequence[float]) -> np.ndarray:
+    def patterns(self, mask: Sampler, shifts: Sequence[float] | np.ndarray) -> np.ndarray:
         """Patches x bands x height x width: each band's mask, from as far back as the prism has moved it."""
         spread = math.ceil(max(shifts))
         strips = np.moveaxis(mask(self.widened(left=spread)), 3, 1)
         if not spread:
             return strips
         copies = np.moveaxis(sliding_window_view(strips, self.width, 3)[:, :, :, ::-1], 3, 2)
-        bands, parts = np.arange(len(shifts)) % strips.shape[1], np.float32(shifts)[:, None, None] % 1
+        bands, parts = np.arange(len(shifts)) % strips.shape[1], np.array(shifts, np.float32)[:, None, None] % 1
         near = copies[:, bands, np.floor(shifts).astype(int)]
         return near + parts * (copies[:, bands, np.ceil(shifts).astype(int)] - near) if parts.any() else near
 
@@ -103,7 +103,12 @@ def flat(squares: np.ndarray) -> np.ndarray:
 def orthonormal(vectors: np.ndarray) -> np.ndarray:
     """Gram-Schmidt on each patch's K x pixels vectors. One that adds nothing new shrinks to nothing."""
     rows = torch.from_numpy(vectors)
+    return (torch.linalg.inv(gram_root(rows)) @ rows).numpy()
+
+
+def gram_root(rows: torch.Tensor) -> torch.Tensor:
+    """Cholesky's factor of the Gram matrix of each patch's K x pixels vectors, with a slight ridge."""
     gram = (rows @ rows.mT).double()
     diagonal = gram.diagonal(dim1=-2, dim2=-1)
     diagonal += _RIDGE * diagonal.sum(-1, keepdim=True) + _TINY
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(gram).float(), rows, upper=False).numpy()
+    return torch.linalg.cholesky(gram).float()
