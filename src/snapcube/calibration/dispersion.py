@@ -26,7 +26,7 @@ _FEW_LAGS = 7  # hold three lines, which one number may align by chance; two num
 _SMEAR = 0.25  # the `blur_right` that fills the gaps between bands
 _MOST_MISSED = 0.25  # what light in the gaps may add, over what a correction gains
 _CLEAR_GAPS = 0.9  # of what bands explain, the most that light between them may if they barely move
-_SLIGHT_GAIN = 0.1  # that bands must make if they barely move
+_SLIGHT_GAIN = 0.05  # that bands must make if they barely move
 _FEWEST_BANDS = 10  # fewer can be laid on the peaks of a continuous spectrum
 _OVERFLOW = 2  # steps of stretch; a real prism's end bands spill over by less
 
@@ -45,7 +45,7 @@ def fit_dispersion(fits: Sequence[Fit], across: Placement) -> Outcome:
     if not _is_broad(streak, test, _FEW_LAGS):
         return narrow
     offset, best = _likeliest(fit, streak, given)
-    candidates = [(fit, best), (fit, offset)]
+    candidates = [(fit, best), (fit, offset)] if fit.beats(best, offset) else [(fit, offset)]
     for rival in fits[1:]:
         _, other = _likeliest(rival, streak, given)
         if surely_better(rival.errors(other), fit.errors(best)):
@@ -103,7 +103,9 @@ def _likeliest(fit: Fit, streak: Streak, given: Placement) -> tuple[Placement, P
     offset = min([given, *(placement for _, placement in ranked(0))], key=fit.misfit)
     stretched = sorted(ranked(stretch)[0] for stretch in _stretches(camera).tolist())[-_SHORTLIST:]
     start = min([offset, *(placement for _, placement in stretched)], key=fit.misfit)
-    return fit.refined(offset, ["right"]), fit.refined(start, ["right", "stretch"])
+    offset = fit.refined(offset, ["right"])
+    mirrored = offset._replace(right=2 * round(offset.right) - offset.right)  # which shares out each band much alike
+    return min(offset, mirrored, key=fit.misfit), fit.refined(start, ["right", "stretch"])
 
 
 def _least_move(fit: Fit, best: Placement, better: Callable[[np.ndarray, np.ndarray], bool]) -> Placement:
@@ -135,7 +137,7 @@ def _beats_file(fit: Fit, placement: Placement, file: Fit) -> bool:
     return surely_better(errors, soft, _SLIGHT_GAIN if _is_slight(fit.mask.camera, placement) else LEAST_GAIN)
 
 
-def _has_gaps(fit: Fit, placement: Placement, before: float) -> bool:
+def _has_gaps(fit: Fit, placement: Placement, before: np.ndarray) -> bool:
     """Whether no light lies between the bands so placed, as in a simulation. Behind a real prism much does.
 
     `before` is the energy that the file's bands explain.
