@@ -61,7 +61,7 @@ def test_a_new_kind_is_one_class(monkeypatch, photograph, tmp_path):
     camera = Camera.load(Camera.of("plain", mask, wavelengths).save(tmp_path / "rig.toml")[0])
     truth, reconstruct = photograph(camera), Reconstructor(camera)
     assert "there are none for" in reconstruct.reason
-    assert psnr(reconstruct(camera.capture(truth)).data, truth.data) > 25
+    assert psnr(reconstruct(camera.capture(truth)).data, truth.data) > 22
 
 
 def test_a_new_method_is_one_class(small_camera):

@@ -11,7 +11,9 @@ def fingerprint(value: object) -> str:
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     if is_dataclass(value):
-        value = type(value).__name__, [getattr(value, field.name) for field in fields(value) if field.compare]
+        # A keyword-only field counts only if it is set, so that adding one keeps stored digests valid.
+        parts = [(getattr(value, field.name), field.kw_only) for field in fields(value) if field.compare]
+        value = type(value).__name__, [part for part, optional in parts if part is not None or not optional]
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, list | tuple):

@@ -65,6 +65,7 @@ def test_a_right_camera_is_left_alone(rigs, reflectance, name, capture, lamp):
     report = check_camera(camera, [capture(camera, reflectance * LAMPS[lamp])])
     assert (report.mistakes, report.notes, report.camera.shifts) == ([], [], camera.shifts)
     assert np.array_equal(report.camera.mask, camera.mask)
+    assert report.camera.sensor.dark is None
 
 
 @pytest.mark.parametrize(("name", "lamp"), [("cassi", "tube"), ("cassi", "laser"), ("array", "laser")])
@@ -104,14 +105,14 @@ def test_a_mosaic_with_few_filters_can_only_suggest_another_start(rigs, reflecta
 
 
 @pytest.mark.parametrize("down", [0, 0.4])
-def test_a_soft_mask_on_a_dark_level_moves_only_as_far_as_it_has(rigs, reflectance, down):
+def test_a_soft_mask_on_a_dark_level_is_stored_as_it_is(rigs, reflectance, down, tmp_path):
     camera = rigs["cassi"]
     soft = ndimage.shift(ndimage.gaussian_filter(camera.mask, (0.6, 0.6, 0)), (down, 0, 0), order=1, mode="nearest")
-    frame = in_bands(replace(camera, mask=0.85 * soft + 0.15 * soft.mean()), reflectance)
-    found = check_camera(camera, [frame + 0.03 * frame.max()]).camera
-    expected = ndimage.shift(camera.mask, (down, 0, 0), order=1)
-    assert found.shifts == camera.shifts
-    assert found.mask[1:] == pytest.approx(expected[1:], abs=0.05)
+    frame = in_bands(real := replace(camera, mask=0.85 * soft + 0.15 * soft.mean()), reflectance)
+    found = Camera.load(check_camera(camera, [frame + 0.03 * frame.max()]).camera.save(tmp_path / "rig.toml")[0])
+    assert (found.shifts, found.mask_error) == (camera.shifts, 0.2)
+    assert np.std((found.mask - real.mask)[1:]) < 0.2 * np.std(camera.mask - real.mask)
+    assert found.sensor.dark == pytest.approx(0.03 * frame.max(), rel=0.15)
 
 
 def test_another_coarse_mask_does_not_pass(reflectance):

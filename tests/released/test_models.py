@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from snapcube import Camera, Noise, Reconstructor, read_cubes
+from snapcube.methods.weights import read_tensors
 from snapcube.training.recipe import Recipe
 from snapcube.training.run import starting_weights, train
 
@@ -64,5 +65,8 @@ def test_a_checkpoint_goes_on_to_the_same_weights(kind, tmp_path):
         report=lambda trainer, entry: steps.append(trainer.progress.step),
     )
     assert steps == [4, 5, 6]
-    resumed, unchanged = (departure(kind, path, f"tuned-{kind}") for path in (tmp_path / "w.safetensors", start))
-    assert resumed < 0.2 * unchanged
+    finished, resumed, first = (
+        torch.cat([tensor.flatten() for tensor in read_tensors(path, "weights")[0].values()])
+        for path in (HERE / f"training/finished-{kind}.safetensors", tmp_path / "w.safetensors", start)
+    )
+    assert (resumed - finished).norm() < 0.2 * (first - finished).norm()

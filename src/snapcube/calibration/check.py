@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from snapcube.calibration.conditions import saturated, with_rig
 from snapcube.calibration.dispersion import fit_dispersion
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
 from snapcube.calibration.orientation import Variant, variants
 from snapcube.calibration.placement import MovableMask, Placement
 from snapcube.calibration.regression import LARGE_GAIN, Sample, surely_better
-from snapcube.calibration.saturation import clipping_level
 from snapcube.calibration.search import MAX_OFFSET, locate
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
@@ -37,12 +37,12 @@ class Report:
 
 
 def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
-    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation."""
+    """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, saturation and blur."""
     if not len(frames):
         raise SnapcubeError("the check needs at least one frame")
     mistakes: list[str] = []
     notes: list[str] = []
-    if (clipped := clipping_level(camera.sensor, frames)) is not None:
+    if (clipped := saturated(camera.sensor, frames)) is not None:
         level, share = clipped
         mistakes.append(f"{share:.1%} of the pixels are saturated at {level:g}, and the camera file does not say so")
         camera = replace(camera, sensor=replace(camera.sensor, saturation=level))
@@ -75,7 +75,8 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
         mistakes.append(wrong_step(camera, corrected))
     score = max(1 - float(fit.errors(placement).mean()), 0)
     corrected = replace(corrected, sensitivity=camera.sensitivity)
-    return Report(mistakes, notes, corrected, score, [undecided] if undecided else [])
+    corrected, departures = with_rig(corrected, frames)
+    return Report(mistakes, notes + departures, corrected, score, [undecided] if undecided else [])
 
 
 Found = tuple[Variant, Fit, Placement, str]  # and what the frames cannot tell

@@ -142,6 +142,6 @@ class Camera(CameraModel):
         height, strips = max(_STRIP // (turned.shape[1] * self.bands), 1), []
         for top in range(0, len(turned), height):
             rows = slice(top, top + height)
-            strip, optics = as_batch(turned[rows]), self._turned_optics(rows, slice(None), self.sensitivity)
+            strip, optics = as_batch(turned[rows]), self.strip(rows)
             strips.append(optics.to(strip.device).forward(strip))
         return torch.cat(strips, 2)

@@ -61,6 +61,13 @@ class Sensor:
         snapshot = frame if self.dark is None else frame - self._like(frame, self.dark, "the dark frame")
         return snapshot, None if good is None else good.float()
 
+    def clipped(self, frame: Tensor) -> Tensor | None:
+        """Where a cropped frame is saturated, and would otherwise be good."""
+        if self.saturation is None:
+            return None
+        clipped = frame >= self.saturation
+        return clipped if self.bad_pixels is None else clipped & ~self._like(frame, self.bad_pixels, "the map")
+
     def with_dark(self, snapshot: Tensor) -> Tensor:
         """The frame that `correct` turns into this snapshot."""
         return snapshot if self.dark is None else snapshot + self._like(snapshot, self.dark, "the dark frame")

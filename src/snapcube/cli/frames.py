@@ -23,6 +23,7 @@ from snapcube.cli.common import (
     wait_for_other_processes,
 )
 from snapcube.cli.guard import protect
+from snapcube.cli.tally import Tally
 from snapcube.errors import SnapcubeError
 
 if TYPE_CHECKING:
@@ -40,18 +41,22 @@ def reconstruct(
     method: Method = "auto",
     weights: WeightsFile = None,
     white: Annotated[str | None, typer.Option(help="A frame of a white target: gives reflectance.")] = None,
+    affected: Annotated[
+        Path | None, typer.Option(help="For one frame: write a map of the cube's pixels that bad pixels reach.")
+    ] = None,
     extension: Format = "mat",
     check: Annotated[bool, typer.Option(help="Refuse frames that plainly do not show the camera's mask.")] = True,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
     """Turn snapshots into cubes. Into a folder, a second run does only what is missing."""
+    import numpy as np
+
     from snapcube import Camera, Reconstructor, read_frame
-    from snapcube.files import check_writable, count_frames
+    from snapcube.files import check_writable, count_frames, write_frame
     from snapcube.files.stored import naming, shape_text
     from snapcube.reconstruction.jobs import find_sources, plan
     from snapcube.reconstruction.journal import Journal
-    from snapcube.reconstruction.reflectance import reflectance
 
     sources, to_folder = find_sources(snapshots), is_folder(output)
     if not to_folder and (len(sources) > 1 or count_frames(sources[0]) > 1):
@@ -60,34 +65,42 @@ def reconstruct(
         )
     jobs = plan(sources, output, suffix_of(extension)) if to_folder else []
     check_writable(jobs[0].output if jobs else output)
+    if affected:
+        if to_folder or affected.resolve() == output.resolve():
+            raise SnapcubeError(f"{affected}: the map is for one frame, written to a file other than the cube's")
+        check_writable(affected, "frame")
     camera = Camera.load(camera_file)
-    protect([job.output for job in jobs] or [output], [*sources, white, weights, *camera.files])
-    reconstructor = Reconstructor(camera, method, weights, device, check)
-
-    def cube_of(source: str, convert: "Callable[[np.ndarray], Cube]") -> "Cube":
-        frame = read_frame(source)
-        with naming(source):
-            return convert(frame)
-
-    reference = cube_of(white, reconstructor) if white else None
+    protect(
+        [job.output for job in jobs] or [output, *filter(None, [affected])], [*sources, white, weights, *camera.files]
+    )
+    reconstructor, tally = Reconstructor(camera, method, weights, device, check, white), Tally()
+    if white:
+        tally.add(reconstructor)
 
     def convert(frame: "np.ndarray") -> "Cube":
         cube = reconstructor(frame)
-        return cube if reference is None else reflectance(cube, reference)
+        tally.add(reconstructor)
+        return cube
 
     chosen = f"method {reconstructor.method}: {reconstructor.reason}"
     if to_folder:
         typer.echo(chosen)
-        settings = reconstructor.identity(), reference and reference.data
-        _many(jobs, convert, Journal(output, settings), output, force)
+        try:
+            _many(jobs, convert, Journal(output, reconstructor.identity()), output, force)
+        finally:
+            tally.show()
         return
-    start = time.perf_counter()
-    cube = cube_of(sources[0], convert)
+    frame, start = read_frame(sources[0]), time.perf_counter()
+    with naming(sources[0]):
+        cube = convert(frame)
     seconds = time.perf_counter() - start
     cube.save(output)
+    if affected and reconstructor.defects:
+        write_frame(affected, np.ceil((100 * reconstructor.defects.affected()).round(3)))
     typer.echo(chosen)
     if reconstructor.agreement:
         typer.echo(reconstructor.agreement.message)
+    tally.show()
     typer.echo(f"{output}: {shape_text(cube.data.shape)} in {seconds:.2f} s")
 
 

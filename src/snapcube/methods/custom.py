@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from snapcube.errors import SnapcubeError
 from snapcube.files.stored import MAX_PIXELS, naming, shape_text
+from snapcube.methods.method import Solve
 from snapcube.methods.network import Network
+from snapcube.methods.tiling import Tiling
 from snapcube.physics.maps import inpaint
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
@@ -62,6 +64,10 @@ class CustomNetwork(Network[Optics]):
             found = shape_text(cube.shape) if isinstance(cube, Tensor) else f"a {type(cube).__name__}"
             raise SnapcubeError(f"{self.name} gave {found}, not batch x bands x rows x columns: {shape_text(wanted)}")
         return cube.to(frame.dtype, copy=True)
+
+    def tile_solver(self, solve: Solve, optics: Optics, tiling: Tiling) -> Solve:
+        """The module is not told the exposure, so there is nothing to bracket."""
+        return solve
 
     def settings(self) -> dict[str, Any]:
         return self.config

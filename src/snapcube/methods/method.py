@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from snapcube.methods.bracketing import bracketed
+from snapcube.methods.replay import Replay
 from snapcube.methods.tiling import Tiling
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
@@ -66,7 +68,14 @@ class Method(nn.Module, ABC, Generic[Plan]):
         """A function from a whole turned frame of this camera to its cube, rows x columns x bands."""
 
         def prepare(optics: Optics, _: object) -> Solve:
-            return tiling.replayed(partial(self, self.prepare(optics, tiling.reference)), self.static)
+            return self.tile_solver(partial(self, self.prepare(optics, tiling.reference)), optics, tiling)
 
         plans = tiling.planned(prepare, self.plan_bytes)
         return lambda measurement: tiling.stitched(solve(seen) for solve, seen in plans(measurement))
+
+    def tile_solver(self, solve: Solve, optics: Optics, tiling: Tiling) -> Solve:
+        """`solve` as it runs on a tile. A CUDA graph has working memory of its own, so only a lone tile gets one."""
+        if not tiling.adaptive:
+            return solve
+        replayed = self.static and tiling.device.type == "cuda" and len(tiling.tiles) == 1
+        return bracketed(Replay(solve) if replayed else solve, optics)

@@ -3,14 +3,16 @@
 from abc import abstractmethod
 from collections import deque
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple, Protocol, TypeVar
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.methods.basis_fit import BasisFit, FitPlan
 from snapcube.methods.method import Method, Solve
+from snapcube.methods.spectral_fit.basis import BasisFit
+from snapcube.methods.spectral_fit.materials import MaterialFit
+from snapcube.methods.spectral_fit.patterns import CELL, Cells, PatternPlan, Patterns
 from snapcube.methods.tiling import Tile, Tiling
 from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
@@ -20,6 +22,7 @@ from snapcube.physics.spectra import RANK
 _BLOCK = 32  # pixels
 _LIT = 0.3  # of a mask's typical transmission: a block with any darker quarter lies beyond a field stop
 _SMALLEST_SIDE = 16  # of a scene that shows its finer spectra
+_UNSETTLED = 0.07  # of the exposure: what a correction lacks before the last pass, declared as noise lest tv fit it
 
 
 class HasBasis(Protocol):
@@ -28,12 +31,6 @@ class HasBasis(Protocol):
 
 
 Plan = TypeVar("Plan", bound=HasBasis)
-
-
-class _TilePlan(NamedTuple):
-    coefficients: Solve
-    flat_field: Tensor | None
-    fit: FitPlan | None
 
 
 class SubspaceMethod(Method[Plan]):
@@ -47,28 +44,85 @@ class SubspaceMethod(Method[Plan]):
         return mix(plan.basis, self.coefficients(plan, measurement))
 
     def bind(self, tiling: Tiling) -> Solve:
-        """Tiles add up their normal equations, and so share one fitted basis."""
         reference = lit_part(tiling.reference.flat_fielded(tiling.reference)[0])
-        fittable = reference.bands >= RANK and min(tiling.rows, tiling.columns) >= _SMALLEST_SIDE
-        fit, fixed_basis = BasisFit(reference) if fittable else None, reference.basis()
+        if min(tiling.rows, tiling.columns) < _SMALLEST_SIDE:
+            return super().bind(tiling)
+        return _FittedSpectra(self, tiling, reference)
+
+
+class _TilePlan(NamedTuple):
+    tile: Tile
+    coefficients: Solve
+    flat_field: Tensor | None
+    patterns: PatternPlan
+
+
+class _Found(NamedTuple):
+    """What a pass keeps of a tile."""
+
+    maps: Tensor
+    flat_field: Tensor | None
+
+
+class _FittedSpectra:
+    """A subspace method bound to a camera. Tiles' cells are joined before anything is fitted, so tiles agree."""
+
+    def __init__(self, method: SubspaceMethod, tiling: Tiling, reference: Optics) -> None:
+        self.tiling, self.patterns = tiling, (patterns := Patterns(reference))
+        self.fit_basis, self.fit_materials = BasisFit(patterns), MaterialFit(patterns)
 
         def prepare(optics: Optics, tile: Tile) -> _TilePlan:
             optics, flat_field = optics.flat_fielded(reference)
-            coefficients = tiling.replayed(partial(self.coefficients, self.prepare(optics, reference)), self.static)
-            return _TilePlan(coefficients, flat_field, fit.prepare(optics, tile) if fit else None)
+            coefficients = partial(method.coefficients, method.prepare(optics, reference))
+            return _TilePlan(
+                tile, method.tile_solver(coefficients, optics, tiling), flat_field, patterns.prepare(optics)
+            )
 
-        def solve(measurement: Measurement) -> Tensor:
-            maps, equations = deque[Tensor](), []
-            for plan, seen in plans(measurement):
-                found = plan.coefficients(seen)
-                maps.append(found if plan.flat_field is None else found / plan.flat_field)
-                if fit and plan.fit:
-                    equations.append(fit.normal_equations(plan.fit, seen, found))
-            basis = fit.basis(torch.stack(equations).sum(0)) if fit else fixed_basis
-            return tiling.stitched(mix(basis, maps.popleft()) for _ in tiling.tiles)
+        self.plans = tiling.planned(prepare, method.plan_bytes)
 
-        plans = tiling.planned(prepare, self.plan_bytes)
-        return solve
+    def __call__(self, measurement: Measurement) -> Tensor:
+        found, cells = self._pass(measurement)
+        basis, correction = self.patterns.spectra[:, :RANK], None
+        if self.tiling.adaptive and self.fit_materials.is_needed(cells):
+            correction = self.fit_materials(cells)
+            for remaining in reversed(range(self.patterns.tuning.passes - 1)):
+                found, cells = self._pass(measurement, found, correction, _UNSETTLED if remaining else 0)
+                correction = self.fit_materials(cells)
+        elif len(basis) >= RANK:
+            basis = self.fit_basis(cells)
+        del cells  # before the cube takes its memory
+
+        def cube(tile: Tile) -> Tensor:
+            maps, flat_field = found.popleft()
+            bands = mix(basis, maps)
+            if correction is not None:
+                bands += self.patterns.enlarged(tile.cut(correction, CELL), maps, measurement.exposure)
+            return bands if flat_field is None else bands.div_(flat_field)
+
+        return self.tiling.stitched(map(cube, self.tiling.tiles))
+
+    def _pass(
+        self,
+        measurement: Measurement,
+        before: deque[_Found] | None = None,
+        correction: Tensor | None = None,
+        unsettled: float = 0,
+    ) -> tuple[deque[_Found], Cells]:
+        """Run the method on each tile's frame less that of the correction, which leaves what its basis can hold."""
+        found = deque[_Found]()
+
+        def cells(plan: _TilePlan, seen: Measurement) -> Tensor:
+            rest, known = seen, None if correction is None else plan.tile.cut(correction, CELL)
+            if before and known is not None:
+                fine = self.patterns.enlarged(known, before.popleft().maps, seen.exposure)
+                frame = seen.frame - plan.patterns.optics.forward(fine)
+                frame = frame if seen.weight is None else frame * seen.weight
+                rest = seen._replace(frame=frame, noise=seen.noise + unsettled * seen.exposure)
+            maps = plan.coefficients(rest)
+            found.append(_Found(self.tiling.set_aside(maps), plan.flat_field))
+            return self.patterns.cells(plan.patterns, seen, maps, known)
+
+        return found, Cells.of(self.tiling.joined(starmap(cells, self.plans(measurement)), CELL))
 
 
 def lit_part(optics: Optics) -> Optics:

@@ -1,6 +1,7 @@
 """Cutting a scene into tiles that fit the processor's cache and bound the memory."""
 
 import math
+import mmap
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from snapcube.camera import Camera
-from snapcube.methods.replay import Replay
+from snapcube.files.stored import MAX_PIXELS
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.physics.tensors import upload
@@ -35,20 +36,33 @@ class Span(NamedTuple):
         """Where `kept` lies in `seen`."""
         return slice(self.kept.start - self.seen.start, self.kept.stop - self.seen.start)
 
+    def coarser(self, cell: int) -> "Span":
+        """In whole cells of this many pixels."""
+        return Span(*(slice(part.start // cell, part.stop // cell) for part in self))
+
 
 class Tile(NamedTuple):
     rows: Span
     columns: Span
 
+    def cut(self, cells: Tensor, cell: int) -> Tensor:
+        """What it sees of a map of the whole scene's cells."""
+        return cells[..., self.rows.coarser(cell).seen, self.columns.coarser(cell).seen]
+
 
 class Tiling:
-    """A turned camera cut into tiles of about `pixels` each, on a device."""
+    """A turned camera cut into tiles of about `pixels` each, on a device.
 
-    def __init__(self, camera: Camera, device: torch.device, pixels: int, margin: int) -> None:
-        self.camera, self.device = camera, device
+    Unless it is `adaptive`, there is one tile and no step depends on a frame's values, as export and gradients need.
+    """
+
+    def __init__(self, camera: Camera, device: torch.device, pixels: int, margin: int, adaptive: bool) -> None:
+        self.camera, self.device, self.adaptive = camera, device, adaptive
         self.rows, self.columns = camera.turned(camera.mask).shape[:2]
         room = _GPU_ROOM if device.type == "cuda" else 1
-        self.tiles = tiles(self.rows, self.columns, room * pixels, margin, camera.physics.whole_rows)
+        self.tiles = tiles(
+            self.rows, self.columns, room * pixels if adaptive else MAX_PIXELS, margin, camera.physics.whole_rows
+        )
         centre = camera.tile(middle(self.rows, REFERENCE_SIDE), middle(self.columns, REFERENCE_SIDE))
         self.reference = centre.with_mask(centre.mask.detach()).to(device)
 
@@ -64,10 +78,6 @@ class Tiling:
         kept = list(map(plan, self.tiles)) if fits else []
         return lambda measurement: zip(kept or map(plan, self.tiles), self._cut(measurement), strict=True)
 
-    def replayed(self, solve: Callable[[Measurement], Tensor], static: bool) -> Callable[[Measurement], Tensor]:
-        """`solve`, from a CUDA graph if it can be. Each graph has working memory of its own, so only for one tile."""
-        return Replay(solve) if static and self.device.type == "cuda" and len(self.tiles) == 1 else solve
-
     def stitched(self, parts: Iterable[Tensor]) -> Tensor:
         """The cube, rows x columns x bands, from each tile's. One tile's stays on the device, and is not copied."""
         inner = (
@@ -82,6 +92,22 @@ class Tiling:
                 cube[tile.rows.kept, tile.columns.kept] = next(inner)
         response = self.camera.spectral_response
         return cube if response is None else cube.div_(upload(response, cube.device))
+
+    def joined(self, parts: Iterable[Tensor], cell: int) -> Tensor:
+        """A map of the whole scene's cells, from each tile's."""
+        for index, ((rows, columns), part) in enumerate(zip(self.tiles, parts, strict=True)):
+            if index == 0:
+                whole = part.new_zeros(1, part.shape[1], self.rows // cell, self.columns // cell)
+            rows, columns = rows.coarser(cell), columns.coarser(cell)
+            whole[..., rows.kept, columns.kept] = part[..., rows.inner, columns.inner]
+        return whole
+
+    def set_aside(self, maps: Tensor) -> Tensor:
+        """A tile's maps, for after the other tiles. Their pages go back to the system as the cube's fill up."""
+        if len(self.tiles) == 1 or not maps.is_cpu:
+            return maps
+        pages = torch.frombuffer(mmap.mmap(-1, maps.nbytes), dtype=maps.dtype)
+        return pages.view(*maps.shape[2:], -1).permute(2, 0, 1)[None].copy_(maps)
 
     def _cut(self, measurement: Measurement) -> Iterator[Measurement]:
         for rows, columns in self.tiles:

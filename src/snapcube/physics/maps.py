@@ -4,8 +4,9 @@ With so few channels PyTorch's obvious calls leave a CPU's vector units idle, so
 On a GPU the number of calls counts for more, and some take the obvious way.
 """
 
-from functools import reduce
+from functools import cache, reduce
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,7 +16,7 @@ BLOCK = 8  # columns that a convolution along the rows handles at once
 
 def mix(matrix: Tensor, maps: Tensor) -> Tensor:
     """Apply an outputs x inputs matrix, or one for each of the batch, to the channels of every pixel."""
-    if maps.is_cpu and matrix.ndim == 2:
+    if maps.is_cpu and matrix.ndim == 2 and len(matrix) <= BLOCK:
         return F.conv2d(maps, matrix.contiguous()[:, None, None].permute(0, 3, 1, 2))  # which makes it channels-last
     return (maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT).unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
 
@@ -25,7 +26,7 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
     products = first * second
     if not products.is_cpu or products.shape[3] % BLOCK:
         return products.sum(1, keepdim=True)
-    return pixels(F.conv2d(blocks(products), torch.eye(BLOCK).repeat_interleave(products.shape[1], 1)[..., None, None]))
+    return pixels(F.conv2d(blocks(products), torch.from_numpy(_block_sums(products.shape[1]))))
 
 
 def outer(image: Tensor, factors: Tensor) -> Tensor:
@@ -102,8 +103,7 @@ def enlarge(maps: Tensor) -> Tensor:
     """To 4 times the resolution, bilinearly."""
     if not maps.is_cpu:
         return F.interpolate(maps, scale_factor=4, mode="bilinear")
-    shares = torch.tensor([1, 3, 5, 7, 7, 5, 3, 1]) / 8
-    padded, tents = F.pad(maps, (1, 1, 1, 1), mode="replicate"), shares.outer(shares).repeat(maps.shape[1], 1, 1, 1)
+    padded, tents = F.pad(maps, (1, 1, 1, 1), mode="replicate"), torch.from_numpy(_tents(maps.shape[1]))
     return F.conv_transpose2d(padded, tents, stride=4, padding=6, groups=maps.shape[1])
 
 
@@ -144,3 +144,15 @@ def solve(matrices: Tensor, sides: Tensor) -> Tensor:
         column = system[:, :, index, None]
         system = system.addcmul(unit - column, system[:, index, None] / column[:, index, None])
     return system[:, :, size:]
+
+
+# Constant kernels are kept as arrays: a tensor would carry its first caller's inference mode or tracing with it.
+@cache
+def _block_sums(channels: int) -> np.ndarray:
+    return np.eye(BLOCK, dtype=np.float32).repeat(channels, 1)[..., None, None]
+
+
+@cache
+def _tents(channels: int) -> np.ndarray:
+    shares = np.array([1, 3, 5, 7, 7, 5, 3, 1], np.float32) / 8
+    return np.tile(np.outer(shares, shares), (channels, 1, 1, 1))

@@ -1,9 +1,16 @@
 """What every method is given besides the optics."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+WIDEST_RANGE = 4  # of exposures that one pass serves well
+_SAMPLES = 4096
+_BRIGHTEST_SHARE = 0.08  # of the pixels, which lamps may cover
+_HEADROOM = 1.5  # of the cap over the rest
 
 
 class Measurement(NamedTuple):
@@ -31,3 +38,16 @@ def exposure_of(frame: Tensor) -> Tensor:
     light = frame.abs()
     total = light.sum((1, 2, 3), keepdim=True).clamp(min=1e-30)
     return (light * (light / total)).sum((1, 2, 3), keepdim=True).clamp(min=1e-30)
+
+
+def robust_exposure(frame: Tensor) -> Tensor:
+    """The exposure of one frame with its highlights capped, from a sample."""
+    sample = frame.flatten()[torch.from_numpy(_places(frame.numel()))].abs()
+    cap = _HEADROOM * sample.topk(int(_BRIGHTEST_SHARE * len(sample)) + 1).values[-1]
+    return exposure_of(sample.minimum(cap).view(1, 1, 1, -1))
+
+
+@lru_cache(8)
+def _places(pixels: int) -> np.ndarray:
+    """Golden-ratio steps, which fall in step with no mosaic."""
+    return np.sort((np.arange(min(pixels, _SAMPLES)) * (5**0.5 - 1) / 2 % 1 * pixels).astype(np.int64))

@@ -33,6 +33,7 @@ class Optics(ABC):
     shifts: tuple[float, ...]  # how many pixels each band moves; the least is 0
     wavelengths: np.ndarray | None = None
     direction: str = "right"
+    mask_error: float = 0  # how far the real mask may be from this one, as a share of its contrast
 
     kind: ClassVar[str]  # its name in a camera file
     disperses: ClassVar[bool] = False  # whether that file has shifts and a direction
@@ -110,6 +111,17 @@ class Optics(ABC):
         """
         return self, None
 
+    def aliases(self) -> bool:
+        """Whether distant bands print one pattern within the frame, but not along its edges."""
+        return False
+
+    def with_stray_light(self, mean: Tensor) -> tuple[Self, Tensor]:
+        """Optics in which the flat spectrum stands for light that misses the mask's pattern, and each pixel's gain.
+
+        `mean` is the mean frame of a flat scene. Dividing by the gains takes brightness's pattern out, if anything can.
+        """
+        return self, mean
+
     @staticmethod
     def spectral_response(mask: np.ndarray, sensitivity: np.ndarray | None) -> np.ndarray | None:
         """A gain per band that methods should take for part of the scene, and not of the mask."""
@@ -153,11 +165,3 @@ class SubspaceOptics:
     def masked(self, gathered: Tensor) -> Tensor:
         """The second half."""
         return mix(self.basis.T, self.optics.mask * gathered)
-
-    def pixel_gains(self, mean: Tensor) -> Tensor:
-        """What to divide a frame by, so that brightness prints as little of the mask as it can."""
-        return mean
-
-    def with_crosstalk(self, mean: Tensor) -> Self:
-        """With the first spectrum's response replaced by that to light which has not passed a pixel's own mask."""
-        return self

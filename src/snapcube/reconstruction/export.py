@@ -45,7 +45,7 @@ def export(
         raise SnapcubeError(
             f"{shape_text(camera.cube_shape[:2])} is too large to export: the limit is {limit:,} pixels"
         )
-    graph = _Graph(Pipeline(camera, network.cpu(), torch.device("cpu"), tiled=False)).eval()
+    graph = _Graph(Pipeline(camera, network.cpu(), torch.device("cpu"), adaptive=False)).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), atomic_path(path) as temporary:
         example = (torch.ones(camera.snapshot_shape),)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from snapcube.methods.basis_fit import BasisFit
 from snapcube.methods.guided_filter import Smoothing, guided_filter
 from snapcube.methods.solvers.differences import DualField
+from snapcube.methods.spectral_fit.patterns import Patterns
 from snapcube.methods.subspace import SubspaceMethod
 from snapcube.physics.maps import inpaint, with_channels
 from snapcube.physics.measurement import Measurement
@@ -59,7 +59,7 @@ class SubspaceTV(SubspaceMethod[TVPlan]):
     """
 
     name, Config = "tv", TVConfig
-    plan_bytes = 40 + BasisFit.plan_bytes
+    plan_bytes = 40 + Patterns.plan_bytes
 
     def __init__(self, config: TVConfig, physics: type[Optics], bands: int) -> None:
         super().__init__(config, physics, bands)

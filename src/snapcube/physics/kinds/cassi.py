@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from snapcube.physics import masks
-from snapcube.physics.maps import BLOCK, block_kernel, blocks, box, outer, pixels
+from snapcube.physics.maps import BLOCK, block_kernel, blocks, box, high_pass, outer, pixels
 from snapcube.physics.optics import Design, Optics, SubspaceOptics
 from snapcube.physics.orientation import turned, unturned
 from snapcube.physics.spectra import RANK
@@ -21,6 +21,7 @@ from snapcube.physics.tensors import upload
 _FAINTEST_BAND = 0.02  # of the brightest band's mask; beyond that, flat-fielding would only amplify noise
 _DIMMEST_PART = 0.05  # of the open level, likewise
 _FLAT_ENOUGH = (0.9, 1.1)  # a local open level in this range is left alone
+_LARGEST_FEATURE, _ALIKE = 8, 0.5  # an aperture repeats if it correlates this well with itself that many pixels on
 _FILLING_ROUNDS = 3  # the shipped weights depend on it
 _ROUGH_MARGIN = 4  # times the mean power of rough kernels, so that the roughest row does not overshoot
 
@@ -86,6 +87,14 @@ class Cassi(Optics):
             return self, None
         flat_field = F.interpolate(flat_field, self.mask.shape[2:], mode="bilinear")
         return self.with_mask(self.mask / flat_field), flat_field
+
+    def aliases(self) -> bool:
+        """They do if the aperture repeats within the dispersion."""
+        detail = high_pass(self.mask.mean(1, keepdim=True))[..., 1:-1, 1:-1]
+        correlation = torch.fft.irfft(torch.fft.rfft(detail, 2 * detail.shape[3]).abs().square().sum((0, 1, 2)))
+        overlaps = 1 - torch.arange(len(correlation), device=detail.device) / detail.shape[3]
+        lags = slice(_LARGEST_FEATURE, min(self.spread, detail.shape[3] * 3 // 4) + 1)
+        return bool((correlation[lags] > _ALIKE * correlation[0] * overlaps[lags]).any())
 
     @staticmethod
     def spectral_response(mask: np.ndarray, sensitivity: np.ndarray | None) -> np.ndarray | None:
@@ -206,6 +215,6 @@ class RowPreconditioner:
 
 def _filled_along_rows(frame: Tensor, weight: Tensor) -> Tensor:
     """Give pixels of no weight the mean of their neighbours to the left and right."""
-    kernel = 0.1 ** (torch.arange(-3.0, 4, device=frame.device).abs() - 1).clamp(min=0).view(1, 1, 1, -1)
+    kernel = 0.1 ** (torch.arange(-3.0, 4.0, device=frame.device).abs() - 1).clamp(min=0).view(1, 1, 1, -1)
     total, count = (F.conv2d(maps, kernel, padding=(0, 3)) for maps in (frame * weight, weight))
     return torch.lerp(total / (count + 1e-6), frame, weight)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.physics import masks
-from snapcube.physics.maps import dot, mix, overwritten
+from snapcube.physics.maps import dot, mix
 from snapcube.physics.optics import Design, Optics, SubspaceOptics
 
 LEAST_GAIN = 0.2  # of the mean: dimmer pixels are not amplified further. The shipped weights depend on it.
@@ -40,6 +40,12 @@ class FilterArray(Optics):
 
     def on(self, basis: Tensor) -> "PixelResponses":
         return PixelResponses(self, basis)
+
+    def with_stray_light(self, mean: Tensor) -> tuple[Self, Tensor]:
+        """That is light which passed a neighbour's filter."""
+        gains = self.coverage()
+        mask = (self.mask + (mean - gains) / self.bands).contiguous()
+        return self.with_mask(mask), gains.clamp(min=LEAST_GAIN * mean)
 
     @staticmethod
     def random_mask(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarray:
@@ -74,10 +80,3 @@ class PixelResponses(SubspaceOptics):
 
     def masked(self, gathered: Tensor) -> Tensor:
         return self.response * gathered
-
-    def pixel_gains(self, mean: Tensor) -> Tensor:
-        return self.response[:, :1].clamp(min=LEAST_GAIN * mean)
-
-    def with_crosstalk(self, mean: Tensor) -> Self:
-        self.response = overwritten(self.response, {0: mean.view(1, 1, 1, 1)})
-        return self

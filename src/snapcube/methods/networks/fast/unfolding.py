@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from snapcube.methods.basis_fit import BasisFit
 from snapcube.methods.guided_filter import Smoothing, guided_filter
 from snapcube.methods.network import Network, root_rmse
 from snapcube.methods.networks.fast.layers import Conditioning, FastConfig, Hidden
+from snapcube.methods.spectral_fit.patterns import Patterns
 from snapcube.methods.subspace import Plan, SubspaceMethod
 from snapcube.physics.maps import mix
 from snapcube.physics.measurement import Measurement
@@ -30,7 +30,7 @@ class Unfolding(SubspaceMethod[Plan], Network[Plan]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
     Config = FastConfig
-    tile_pixels, plan_bytes, cell = 200_000, 80 + BasisFit.plan_bytes, CELL
+    tile_pixels, plan_bytes, cell = 200_000, 80 + Patterns.plan_bytes, CELL
     any_bands = static = True
 
     def __init__(self, config: FastConfig, physics: type[Optics], bands: int, stages: Iterable[nn.Module]) -> None:
