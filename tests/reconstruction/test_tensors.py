@@ -78,6 +78,8 @@ def test_a_mask_is_designed_through_the_reconstruction(kind, photograph):
         losses[-1].backward()
         optimiser.step()
     assert losses[-1] < 0.8 * losses[0]
+    with torch.no_grad():
+        assert np.square(reconstruct(camera.capture(truth)).data - truth.numpy()).mean() < 0.8 * losses[0]
     with pytest.raises(SnapcubeError, match="gradients pass only through networks"):
         Reconstructor(camera, "tv")(camera.capture(truth))
 

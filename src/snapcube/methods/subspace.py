@@ -44,10 +44,9 @@ class SubspaceMethod(Method[Plan]):
         return mix(plan.basis, self.coefficients(plan, measurement))
 
     def bind(self, tiling: Tiling) -> Solve:
-        reference = lit_part(tiling.reference.flat_fielded(tiling.reference)[0])
         if min(tiling.rows, tiling.columns) < _SMALLEST_SIDE:
             return super().bind(tiling)
-        return _FittedSpectra(self, tiling, reference)
+        return _FittedSpectra(self, tiling)
 
 
 class _TilePlan(NamedTuple):
@@ -67,16 +66,15 @@ class _Found(NamedTuple):
 class _FittedSpectra:
     """A subspace method bound to a camera. Tiles' cells are joined before anything is fitted, so tiles agree."""
 
-    def __init__(self, method: SubspaceMethod, tiling: Tiling, reference: Optics) -> None:
+    def __init__(self, method: SubspaceMethod, tiling: Tiling) -> None:
+        reference = lit_part(tiling.reference.flat_fielded(tiling.reference)[0])
         self.tiling, self.patterns = tiling, (patterns := Patterns(reference))
         self.fit_basis, self.fit_materials = BasisFit(patterns), MaterialFit(patterns)
 
         def prepare(optics: Optics, tile: Tile) -> _TilePlan:
             optics, flat_field = optics.flat_fielded(reference)
-            coefficients = partial(method.coefficients, method.prepare(optics, reference))
-            return _TilePlan(
-                tile, method.tile_solver(coefficients, optics, tiling), flat_field, patterns.prepare(optics)
-            )
+            solve = method.tile_solver(partial(method.coefficients, method.prepare(optics, reference)), optics, tiling)
+            return _TilePlan(tile, solve, flat_field, patterns.prepare(optics))
 
         self.plans = tiling.planned(prepare, method.plan_bytes)
 

@@ -22,7 +22,7 @@ def clipping_level(raw: np.ndarray, ignored: np.ndarray) -> float:
     if (count := np.count_nonzero(values == top)) < _FEWEST_CLIPPED:
         return np.inf
     below = np.unique(values[values < top], return_counts=True)[1][-_NEXT_VALUES:]
-    return float(top) if below.size and count >= _PILE * below.max() else np.inf
+    return float(top) if below.size == _NEXT_VALUES and count >= _PILE * below.max() else np.inf
 
 
 def raised(cube: Tensor, optics: Optics, frame: Tensor, clipped: Tensor) -> Tensor:

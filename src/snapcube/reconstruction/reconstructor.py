@@ -50,11 +50,8 @@ class Reconstructor:
         self.camera, self.device = camera, pick_device(device)
         with torch.random.fork_rng(devices=[]):  # new layers draw their weights
             self.method, engine, self.reason = choose(camera, method, weights)
-        engine.place(self.device).eval()
-        with torch.inference_mode():
-            self.pipeline = Pipeline(camera, engine, self.device)
-            self._judge = Agreement(camera) if check else None
-            self._fit_rig = RigFit(camera)
+        self._engine, self._check = engine.place(self.device).eval(), check
+        self._prepare()
         self.agreement: Verdict | None = None
         self.noise: float | None = None
         self.defects: Defects | None = None
@@ -69,18 +66,24 @@ class Reconstructor:
         """
         frames = self._batch(snapshot)
         if not needs_gradient(snapshot):
+            if self.camera.learned is not None:  # an optimiser may have changed it
+                self._prepare()
             return self._cube(snapshot) if frames is None else [self._cube(frame) for frame in frames]
-        if not self.pipeline.method.learned:
+        if not self._engine.learned:
             raise SnapcubeError(f"gradients pass only through networks, not {self.method}; detach the snapshot")
-        pipeline = Pipeline(
-            self.camera, self.pipeline.method, self.device, adaptive=False
-        )  # with the mask as it is now
+        pipeline = Pipeline(self.camera, self._engine, self.device, adaptive=False)
         cubes = [self._differentiable(pipeline, frame) for frame in ([snapshot] if frames is None else frames)]
         return cubes[0] if frames is None else torch.stack(cubes)
 
     def identity(self) -> object:
         """All that a cube depends on, besides its frame."""
-        return self.camera, self.pipeline.method.identity(), self._reflectance and vars(self._reflectance)
+        return self.camera, self._engine.identity(), self._reflectance and vars(self._reflectance)
+
+    @torch.inference_mode()
+    def _prepare(self) -> None:
+        self.pipeline = Pipeline(self.camera, self._engine, self.device)
+        self._judge = Agreement(self.camera) if self._check else None
+        self._fit_rig = RigFit(self.camera)
 
     @torch.inference_mode()
     def _reflectance_for(self, white: ArrayLike | str | Path) -> Reflectance:
@@ -105,7 +108,7 @@ class Reconstructor:
                 raise SnapcubeError(f"{self.agreement.message}; run `snapcube camera check`, or turn the check off")
         self.rig = self._fit_rig(snapshot, weight)
         if self.rig.kernel is not None:
-            pipeline = Pipeline(self.rig.applied(camera), pipeline.method, self.device)
+            pipeline = Pipeline(self.rig.applied(camera), self._engine, self.device)
         snapshot = snapshot - np.float32(self.rig.dark) if self.rig.dark else snapshot
         measurement = pipeline.measure(as_tensor(snapshot), None if weight is None else as_tensor(weight))
         self.noise = float(measurement.noise)
