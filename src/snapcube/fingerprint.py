@@ -11,9 +11,7 @@ def fingerprint(value: object) -> str:
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     if is_dataclass(value):
-        # A keyword-only field counts only if it is set, so that adding one keeps stored digests valid.
-        parts = [(getattr(value, field.name), field.kw_only) for field in fields(value) if field.compare]
-        value = type(value).__name__, [part for part, optional in parts if part is not None or not optional]
+        value = type(value).__name__, [getattr(value, field.name) for field in fields(value) if field.compare]
     if isinstance(value, dict):
         value = list(value.items())
     if isinstance(value, list | tuple):

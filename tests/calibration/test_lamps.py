@@ -110,7 +110,7 @@ def test_a_soft_mask_on_a_dark_level_is_stored_as_it_is(rigs, reflectance, down,
     soft = ndimage.shift(ndimage.gaussian_filter(camera.mask, (0.6, 0.6, 0)), (down, 0, 0), order=1, mode="nearest")
     frame = in_bands(real := replace(camera, mask=0.85 * soft + 0.15 * soft.mean()), reflectance)
     found = Camera.load(check_camera(camera, [frame + 0.03 * frame.max()]).camera.save(tmp_path / "rig.toml")[0])
-    assert (found.shifts, found.mask_error) == (camera.shifts, 0.2)
+    assert found.shifts == camera.shifts
     assert np.std((found.mask - real.mask)[1:]) < 0.2 * np.std(camera.mask - real.mask)
     assert found.sensor.dark == pytest.approx(0.03 * frame.max(), rel=0.15)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from snapcube import Cube, Noise, Reconstructor, read_frame
+from snapcube import Cube, Noise, Reconstructor, read_cubes, read_frame
 from snapcube.camera import Camera
 from snapcube.camera.generated import example_camera
 from snapcube.camera.sensor import Sensor
@@ -134,3 +134,19 @@ def test_an_aperture_that_repeats_gets_no_more_passes(period, monkeypatch):
     camera = example_camera("cassi", 96, 160)
     camera = replace(camera, mask=np.tile(camera.mask[:, :period], (1, 160 // period, 1)))
     Reconstructor(camera, "fast")(camera.capture(chart(camera)[0]))
+
+
+@pytest.mark.parametrize("trouble", ["soft mask", "dead pixels"])
+def test_texture_is_not_taken_for_narrow_features(trouble, real_data, monkeypatch):
+    camera = Camera.load(real_data / "cameras/cassi_256.toml")
+    dead = np.random.default_rng(0).random(camera.snapshot_shape) < 0.05
+    changes = (
+        {"mask": gaussian_filter(camera.mask, (0.8, 0.8, 0))}
+        if trouble == "soft mask"
+        else {"sensor": Sensor(bad_pixels=dead)}
+    )
+    camera = replace(camera, **changes)
+    monkeypatch.setattr(MaterialFit, "__call__", lambda self, cells: pytest.fail("narrow features were invented"))
+    reconstruct = Reconstructor(camera, "fast")
+    for _, scene in read_cubes(real_data / "cave/val"):
+        reconstruct(camera.capture(scene))

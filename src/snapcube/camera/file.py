@@ -45,7 +45,6 @@ class _Keys:
     bands: int | None = None
     wavelengths: list | str | None = None
     sensitivity: list | str | None = None
-    mask_error: float | None = None
     noise: Noise | None = None
     sensor: _SensorKeys = field(default_factory=_SensorKeys)
 
@@ -104,7 +103,6 @@ class CameraFile:
         names = [name for key, name in values.items() if isinstance(name, str) and key not in ("kind", "direction")]
         return {
             "sensitivity": self._per_band(self.keys.sensitivity, wavelengths),
-            "mask_error": self.keys.mask_error,
             "noise": self.keys.noise,
             "sensor": self._sensor(),
             "files": (self.path, *(split_key(self.path.parent / name)[0] for name in names)),

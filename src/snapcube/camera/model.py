@@ -45,7 +45,6 @@ class CameraModel:
     noise: Noise | None = None  # None if unknown
     sensor: Sensor = field(default_factory=Sensor)
     files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from
-    mask_error: float | None = field(default=None, kw_only=True)  # as a share of its contrast; None if it is exact
     # The mask or the filters as they were given, if that was as a tensor that requires a gradient.
     learned: Tensor | None = field(default=None, init=False, compare=False, repr=False)
 
@@ -71,8 +70,6 @@ class CameraModel:
         )
         if wavelengths is not None and not ((np.diff(wavelengths) > 0).all() or (np.diff(wavelengths) < 0).all()):
             raise SnapcubeError("wavelengths must rise or fall from band to band, without repeats")
-        if self.mask_error is not None and not 0 <= self.mask_error <= 1:
-            raise SnapcubeError(f"mask_error is a share of the mask's contrast, from 0 to 1, not {self.mask_error}")
         vars(self).update(mask=mask, filters=filters, wavelengths=wavelengths, sensitivity=sensitivity)
         vars(self).update(shifts=tuple(shifts.tolist()), learned=given if getattr(given, "requires_grad", 0) else None)
         check_size(self.cube_shape)
@@ -148,9 +145,7 @@ class CameraModel:
     def _turned_optics(self, rows: slice, columns: slice, gains: np.ndarray | None) -> Optics:
         mask = self.learned if self.learned is not None and self.filters is None else self.mask
         entries = orientation.turned(mask, self.direction)[rows, columns]  # type: ignore[type-var]
-        return self.physics(
-            as_batch(self._transmission(entries, gains)), self.shifts, self.wavelengths, mask_error=self.mask_error or 0
-        )
+        return self.physics(as_batch(self._transmission(entries, gains)), self.shifts, self.wavelengths)
 
     def _transmission(self, entries: np.ndarray | Tensor, gains: np.ndarray | None) -> Tensor:
         if self.filters is None:

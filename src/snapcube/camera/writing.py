@@ -26,7 +26,6 @@ _COMMENTS = {
     "bands": "The wavelengths are unknown. If you learn them, list them in nm as wavelengths = [...].",
     "wavelengths": "Of each band, in nm.",
     "sensitivity": "What the sensor records of each band.",
-    "mask_error": "How far the real mask may be from this one, as a share of its contrast.",
     "crop": "The snapshot within a raw frame: top, left, rows, columns.",
     "dark": "Raw counts without light.",
     "saturation": "Raw values from here up are not trusted.",
@@ -99,7 +98,7 @@ def _tables(camera: CameraModel) -> dict[str, dict[str, Any]]:
         values |= {"shifts": camera.shifts} if camera.step is None else {"step": camera.step}
         values["direction"] = camera.direction
     values |= {"bands": camera.bands} if camera.wavelengths is None else {"wavelengths": camera.wavelengths}
-    values |= {"sensitivity": camera.sensitivity, "mask_error": camera.mask_error}
+    values["sensitivity"] = camera.sensitivity
     return {"": values, "sensor": vars(camera.sensor), "noise": asdict(camera.noise) if camera.noise else {}}
 
 

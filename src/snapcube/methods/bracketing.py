@@ -8,7 +8,7 @@ from torch import Tensor
 from snapcube.physics.measurement import WIDEST_RANGE, Measurement, exposure_of
 from snapcube.physics.optics import Optics
 
-_GLARE = 6  # times the exposure: brighter pixels would spoil the first pass for dozens of pixels around
+_GLARE = 6  # times the exposure: the least that is left out of the first pass, lest it spoil dozens of pixels around
 
 
 def bracketed(solve: Callable[[Measurement], Tensor], optics: Optics) -> Callable[[Measurement], Tensor]:
@@ -19,11 +19,12 @@ def bracketed(solve: Callable[[Measurement], Tensor], optics: Optics) -> Callabl
         frame, _, weight, exposure = measurement
         if (bright := exposure_of(frame)) < WIDEST_RANGE * exposure:
             return solve(measurement)
-        glare = frame > _GLARE * exposure
+        limit = torch.maximum(_GLARE * exposure, exposure.sqrt() * bright.sqrt())
+        glare = frame > limit
         kept = ~glare * (1.0 if weight is None else weight)
         scene = solve(measurement._replace(frame=frame * kept, weight=kept))
         lights = solve(measurement._replace(exposure=bright))
-        level = lights.amax(1, keepdim=True) * gain / (_GLARE * exposure)
+        level = lights.amax(1, keepdim=True) * gain / limit
         share = (4 * level - 1).clamp(0, 1) * unmasked.windows(glare.float()).amax(1, keepdim=True)
         return torch.lerp(scene, lights, share)
 

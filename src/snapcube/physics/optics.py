@@ -33,7 +33,6 @@ class Optics(ABC):
     shifts: tuple[float, ...]  # how many pixels each band moves; the least is 0
     wavelengths: np.ndarray | None = None
     direction: str = "right"
-    mask_error: float = 0  # how far the real mask may be from this one, as a share of its contrast
 
     kind: ClassVar[str]  # its name in a camera file
     disperses: ClassVar[bool] = False  # whether that file has shifts and a direction

@@ -34,7 +34,6 @@ _SURE = 3.5  # standard errors
 _LEAST_DEPARTURE = 0.05  # of the pattern's contrast, or in pixels
 _LEAST_DARK = 0.002  # of the frame's mean
 _MOST_CONTRAST = 2  # no true dark level leaves the frame with more than this times the mask's
-_FITTED_ERROR = 0.2  # the `mask_error` of a fitted mask: a real rig's blur varies with place and wavelength
 
 
 class Rig(NamedTuple):
@@ -51,7 +50,7 @@ class Rig(NamedTuple):
         if self.kernel is not None:
             mean = uniform_filter(camera.mask, (_MEAN_WINDOW, _MEAN_WINDOW, 1))
             mask = mean + convolve(camera.mask - mean, self.kernel[..., None], mode="nearest")
-            camera = replace(camera, mask=mask.clip(0, MAX_TRANSMISSION), mask_error=_FITTED_ERROR)
+            camera = replace(camera, mask=mask.clip(0, MAX_TRANSMISSION))
         if self.dark:
             level = self.dark + (0 if camera.sensor.dark is None else camera.sensor.dark)
             camera = replace(camera, sensor=replace(camera.sensor, dark=level))
@@ -123,8 +122,7 @@ class RigFit:
         precision = 1 / (residual.square().sum(2) + 1e-3 * energies[:, :1] + 1e-12)
         scores, information = (patterns * residual).sum(2) * precision, (energies * precision).sum(0) + 1e-12
         estimate, error = scores.sum(0) / information, scores.std(0) * len(scores) ** 0.5 / information
-        least = max(_LEAST_DEPARTURE, self.camera.mask_error or 0)
-        return 1 + float(estimate[0]), bool((estimate.abs() > (_SURE * error).clamp(min=least)).any())
+        return 1 + float(estimate[0]), bool((estimate.abs() > (_SURE * error).clamp(min=_LEAST_DEPARTURE)).any())
 
     def _blur(self, detail: Tensor, valid: Tensor, means: Tensor) -> Blur | None:
         light = (means * valid).mean((1, 2))

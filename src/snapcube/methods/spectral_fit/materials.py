@@ -16,6 +16,7 @@ _KNEE = 7  # the order beyond which spectra fall off: a Matern 3/2 prior whose l
 _LOW_ORDERS = 4  # that the method measures better than the fit does, unless the mask is exact
 _LEAKAGE = 1e-5  # the share of the strongest direction's errors that reaches the faintest
 _WORTHWHILE, _TYPICAL = 0.05, 0.1  # sizes of fine structure, relative to brightness
+_SURE_SHARE = 0.8  # of the least misfit: smaller structure may be that alone
 _WINDOW, _OVERLAP = 64, 4  # cells along a window's side, and those that it reaches into the next
 _SPACING = 8  # cells between the materials' first centres
 _NEARNESS = 0.35  # the difference in colour that counts as much as a window's width
@@ -57,14 +58,14 @@ class MaterialFit:
         gains = directions[RANK:].square().sum(0)[:, None] / (precisions + _TYPICAL**-2) ** 2
         energy, noise = (gains * (directions.T @ squares[1:]) ** 2).sum(0), gains * precisions
         chance = noise.sum(0) + 2 * (rarity * noise.square().sum(0)).sqrt() + 2 * rarity * noise.amax(0)
-        return bool((energy - chance).max() > _WORTHWHILE**2)
+        return bool((energy - chance).max() > max(_WORTHWHILE, _SURE_SHARE * patterns.least_misfit) ** 2)
 
     def __call__(self, cells: Cells) -> Tensor:
         """The correction R X. Overlapping windows are fitted, and blended."""
         # The further the mask is from its file, the less is made of the lowest orders, of faint directions, and of
         # every regressor but brightness.
         tuning, spectra = self.patterns.tuning, self.patterns.spectra.clone()
-        misfit = self.patterns.misfit(cells).clamp(min=self.patterns.mask_error)
+        misfit = self.patterns.misfit(cells).clamp(min=self.patterns.least_misfit)
         damping, leakage = (misfit / tuning.halving_misfit) ** 4, (misfit / tuning.total_misfit) ** 4
         spectra[:, 0], spectra[:, 1:_LOW_ORDERS] = 0, spectra[:, 1:_LOW_ORDERS] / (1 + damping)
         coarse, fine = self.coarse.leaky(leakage), self.fine.leaky(leakage)

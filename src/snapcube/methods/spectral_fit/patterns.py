@@ -18,6 +18,7 @@ _MOST_SPECTRA = 64
 _DISTINCT = 0.01  # the least of stray light's pattern that no spectrum may imitate, relative to the mean pattern
 _LEAST_WEIGHT = 1e-3  # of a band, relative to its cell's mean
 _LEAST_KNOWN = 0.85  # of the pixels nearby; with fewer, this is a hole
+_MOST_TEXTURE = 0.2  # as a misfit: with that, hardly any regressor but brightness is left
 _TIGHTER = 0.4  # the model error of later passes, relative to the first's
 
 
@@ -34,12 +35,13 @@ class Tuning(NamedTuple):
     halving_misfit: float = 0.08  # at which a change to coarse spectra is halved
     most_misfit: float = 0.3  # beyond which fine structure may be the mask's error
     total_misfit: float = 1  # at which all but the strongest direction would be lost
+    texture: float = 0.02  # the contrast that the method's own errors leave, which is a misfit too
     # For a frame with narrow features:
     inflation: float = 6  # of the noise's variance along coarse spectra, where the method has already fitted it
     passes: int = 3
 
 
-_TUNINGS = {"filter-array": Tuning(0.004, 0.003, 0.018, 0.012, 0.8, 0.4, 0.035, 0.1, inflation=3, passes=2)}
+_TUNINGS = {"filter-array": Tuning(0.004, 0.003, 0.018, 0.012, 0.8, 0.4, 0.035, 0.1, texture=0, inflation=3, passes=2)}
 
 
 class Cells(NamedTuple):
@@ -84,10 +86,12 @@ class Patterns:
         self.tuning = _TUNINGS.get(reference.kind, Tuning())
         self.gain = reference.mask.mean().clamp(min=1e-30) * reference.bands
         self.spectra = reference.basis(min(max(reference.bands, RANK + 1), _MOST_SPECTRA))
-        self.smeared, self.spread, self.mask_error = reference.disperses, reference.spread, reference.mask_error
+        self.smeared, self.spread = reference.disperses, reference.spread
         optics, gains = reference.with_stray_light(self.gain)
         patterns = high_pass(optics.even_frames(self.spectra) / gains)[0, :, 1:-1, 1:-1].flatten(1).double()
         self.gram = patterns @ patterns.T / reference.mask[0, 0, 1:-1, 1:-1].numel()
+        contrast = float(self.gram.diagonal().mean() * reference.bands) ** 0.5
+        self.least_misfit = min(self.tuning.texture / (contrast + 1e-9), _MOST_TEXTURE)
         self.identity = torch.eye(len(self.gram)).to(self.gram)
         self.steady_gram = self.gram + JITTER * self.gram.diagonal().mean() * self.identity
         self._stray = torch.linalg.solve(self.steady_gram, self.identity[0]).float()
@@ -127,6 +131,7 @@ class Patterns:
             weights = whole / (box(whole * power, 5) / (box(whole, 5) + 1e-6) + least)
         weights, detail = (F.pad(part[..., 1:-1, 1:-1], (2, 2, 2, 2)) for part in (weights, detail))  # not the rim
         residuals = _adjoint_in_cells(plan.optics, high_pass(weights * detail) / plan.gains)
+        weights = weights if weight is None else box(weights, 7)  # or a few dead pixels would empty a whole cell
         weights = CELL**2 * F.avg_pool2d(weights, CELL, (CELL, 1 if self.smeared else CELL))
         if self.smeared:  # a cell's bands land on unlike weights; scaled to their harmonic mean, they stay separable
             variances = plan.optics.windows(weights)[..., ::CELL].contiguous()
