@@ -12,14 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.physics.maps import box
-
 REACH = 2  # of the kernel, in pixels
 _SIDE = 2 * REACH + 1
 _OWN_SPECTRA = 10
-_ROUNDS = 4
-_COLOUR_PRIOR = 0.5  # the precision of a patch's n-th colour, over n^2
-_RIDGE = 1e-3  # on the lamp, and times the sixth power of its distance on a tap, relative to a tap's precision
+_ROUNDS = 3
+_COLOUR_PRIOR = 2  # the precision of a patch's n-th colour, over n^2
+# Relative to a tap's precision: on the outermost taps, which colour hides along the dispersion, and on the lamp.
+_ROW_RIDGE, _COLUMN_RIDGE, _LAMP_RIDGE = 2e-3, 0.06, 1e-3
 _LEAST_VARIANCE = 1e-6  # of detail, relative to the brightness
 _LEAST_GAIN = 0.02  # the share of the patches' residual that a kernel must remove
 _LEAST_CHANGE = 0.06  # to the taps, added up
@@ -40,15 +39,16 @@ def fit_blur(patterns: Tensor, detail: Tensor, valid: Tensor) -> Blur | None:
     from scipy.optimize import lsq_linear
 
     own, shared = patterns.tensor_split([min(_OWN_SPECTRA, patterns.shape[1] - 1)], 1)
-    distances = torch.cartesian_prod(*2 * [torch.arange(-REACH, REACH + 1)]).square().sum(1)
-    taps = unblurred = (distances == 0).float()
-    lamp, shape = torch.zeros(shared.shape[1]), [length - 2 * REACH for length in patterns.shape[2:]]
-    ridge = _RIDGE * torch.cat([distances**3 + 1e-3, torch.ones_like(lamp)]).diag()
+    down, along = torch.cartesian_prod(*2 * [torch.arange(-REACH, REACH + 1)]).T.abs()
+    taps = unblurred = (down + along == 0).float()
+    lamp = torch.zeros(shared.shape[1])
+    ridges = _ROW_RIDGE * (down == REACH) + _COLUMN_RIDGE * (along == REACH) + 1e-6
+    ridge = torch.cat([ridges, torch.full_like(lamp, _LAMP_RIDGE)]).diag()
     bounds = np.r_[np.zeros(len(taps)), np.full(len(lamp), -np.inf)], np.inf
 
     def colour_fit(expected: Tensor) -> tuple[_ColourFit, Tensor]:
         lit = torch.cat([own[:, :1] + torch.einsum("n,pnij->pij", lamp, shared)[:, None], own[:, 1:]], 1)
-        fit = _ColourFit(_blurred(lit, taps), detail, valid, expected.view(-1, 1, *shape))
+        fit = _ColourFit(_blurred(lit, taps), detail, valid, expected)
         return fit, (fit.spectrum @ lit.flatten(2)).unflatten(2, lit.shape[2:])
 
     fit, sharp = colour_fit(detail)
@@ -67,18 +67,21 @@ def fit_blur(patterns: Tensor, detail: Tensor, valid: Tensor) -> Blur | None:
     # A kernel can imitate part of a sharp spectrum. The mask as it is, with every colour free, then does better.
     rival, plain = fit, _blurred(patterns, unblurred)
     for _ in range(2):
-        rival = _ColourFit(plain, detail, valid, rival.residual.view(-1, 1, *shape))
+        rival = _ColourFit(plain, detail, valid, rival.residual)
     holds = rival.misfit - fit.misfit > _LEAST_GAIN and 0 < taps.sum() < _MOST_CONTRAST
     holds = holds and (taps - unblurred).abs().sum() > _LEAST_CHANGE
     return Blur(taps.view(_SIDE, _SIDE).flip(0, 1), bool(lamp.norm() > _PEAKY)) if holds else None
 
 
 class _ColourFit:
-    """Each patch's detail as the first pattern plus any mix of the others, weighted by the `expected` residual."""
+    """Each patch's detail as the first pattern plus any mix of the others, weighted by its `expected` residual.
+
+    A weight for each pixel would favour a patch's dark parts, and so find too little contrast.
+    """
 
     def __init__(self, patterns: Tensor, detail: Tensor, valid: Tensor, expected: Tensor) -> None:
         grey, self.colours = patterns.tensor_split([1], 1)
-        self.weights = valid / (box(expected.square(), 7).flatten(2) + _LEAST_VARIANCE)
+        self.weights = valid / (expected.square().mean(2, keepdim=True) + _LEAST_VARIANCE)
         prior = (_COLOUR_PRIOR * torch.arange(2.0, patterns.shape[1] + 1) ** 2).diag()
         self._inverse = torch.linalg.inv((self.colours * self.weights).double() @ self.colours.mT.double() + prior)
         shares = self.shares(detail - grey)

@@ -27,7 +27,7 @@ from snapcube.reconstruction.patches import Patches, mask_behind
 _HEIGHT, _WIDTH = 8, 32  # of a patch
 _RIM = REACH + 1  # with the high-pass
 _FEWEST, _MOST_TESTED, _MOST_FITTED = 12, 320, 128  # patches
-_LIT = 0.1  # of the brightest patches: dimmer ones are left out of the fit
+_LIT = 0.03  # of the brightest patches: dimmer ones are left out of the fit
 _MOST_SPECTRA = 40
 _MEAN_WINDOW = 41  # pixels, for m
 _SURE = 3.5  # standard errors
