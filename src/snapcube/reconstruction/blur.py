@@ -20,10 +20,10 @@ _COLOUR_PRIOR = 2  # the precision of a patch's n-th colour, over n^2
 # Relative to a tap's precision: on the outermost taps, which colour hides along the dispersion, and on the lamp.
 _ROW_RIDGE, _COLUMN_RIDGE, _LAMP_RIDGE = 2e-3, 0.06, 1e-3
 _LEAST_VARIANCE = 1e-6  # of detail, relative to the brightness
-_LEAST_GAIN = 0.02  # the share of the patches' residual that a kernel must remove
+_LEAST_GAIN = 0.005  # the share of the patches' residual that a kernel must remove
 _LEAST_CHANGE = 0.06  # to the taps, added up
 _PEAKY = 0.15  # the size of a lamp's fine structure, relative to its brightness
-_MOST_CONTRAST = 1.1  # optics only lose contrast, so a kernel that sums to more stands for some other fault of the file
+_MOST_CONTRAST = 1.13  # optics only lose contrast, so a kernel that sums to surely more stands for another fault
 
 
 class Blur(NamedTuple):

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from snapcube.camera import Camera
 from snapcube.camera.validation import MAX_TRANSMISSION
+from snapcube.methods.tiling import middle
 from snapcube.physics.maps import box, high_pass
 from snapcube.physics.tensors import as_tensor
 from snapcube.reconstruction.blur import REACH, Blur, fit_blur
@@ -125,6 +126,8 @@ class RigFit:
         return 1 + float(estimate[0]), bool((estimate.abs() > (_SURE * error).clamp(min=_LEAST_DEPARTURE)).any())
 
     def _blur(self, detail: Tensor, valid: Tensor, means: Tensor) -> Blur | None:
+        if self.camera.tile(middle(len(self.camera.turned(self.camera.mask)), 64)).aliases():
+            return None  # colour then prints the grey pattern, and passes for contrast
         light = (means * valid).mean((1, 2))
         order = light.argsort(descending=True)
         count = int((light > _LIT * light[order[_FEWEST // 2]]).sum())
