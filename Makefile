@@ -10,7 +10,7 @@ test: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The commands, every format and the export, with each dependency at the lowest version that pyproject.toml admits.
 # `make lowest TORCH=2.13.0` takes that PyTorch in place of the lowest.
