@@ -53,9 +53,7 @@ def fit_dispersion(fits: Sequence[Fit], across: Placement) -> Outcome:
 
     for chosen, found in candidates if camera.bands >= _FEWEST_BANDS else ():  # separate bands, as in a simulation
         found = chosen.simplified(_least_move(chosen, found, likely_better), ["stretch", "right"])
-        if not (
-            _beats_file(chosen, found, fit) and _has_gaps(chosen, found, float(test.explained(given.shifts(camera))))
-        ):
+        if not (_beats_file(chosen, found, fit) and _has_gaps(chosen, found, test.explained(given.shifts(camera)))):
             continue
         few = int(np.clip(camera.bands // 2, _FEW_LAGS, 2 * _FEW_LAGS))
         if (found.stretch or chosen is not fit) and not _is_broad(streak, test, few):
