@@ -82,13 +82,19 @@ def inpaint(image: Tensor, weight: Tensor) -> Tensor:
 def high_pass(maps: Tensor) -> Tensor:
     """Each pixel less the mean of the four next to it, with zeros beyond the edges."""
     if maps.shape[1] == 1:
-        padded = F.pad(maps, (1, 1, 1, 1))
-        around = padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1]
-        return torch.add(maps, around.add_(padded[..., 1:-1, :-2]).add_(padded[..., 1:-1, 2:]), alpha=-0.25)
+        return inner_high_pass(F.pad(maps, (1, 1, 1, 1)))
     kernel = torch.zeros(maps.shape[1], 1, 3, 3, device=maps.device)
     kernel[..., 1] = kernel[..., 1, :] = -0.25
     kernel[..., 1, 1] = 1
     return F.conv2d(maps, kernel, padding=1, groups=maps.shape[1])
+
+
+def inner_high_pass(images: Tensor) -> Tensor:
+    """The same over the last two axes, without their rim."""
+    detail = images[..., 1:-1, 1:-1].add(images[..., :-2, 1:-1], alpha=-0.25)
+    for neighbour in (images[..., 2:, 1:-1], images[..., 1:-1, :-2], images[..., 1:-1, 2:]):
+        detail.add_(neighbour, alpha=-0.25)
+    return detail
 
 
 def shrink(maps: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ def exposure_of(frame: Tensor) -> Tensor:
     """The brightness of a frame's lit part: its mean weighted by itself, so that a dark surround does not count."""
     light = frame.abs()
     total = light.sum((1, 2, 3), keepdim=True).clamp(min=1e-30)
-    return (light * (light / total)).sum((1, 2, 3), keepdim=True).clamp(min=1e-30)
+    return (light.div_(total).square_().sum((1, 2, 3), keepdim=True) * total).clamp(min=1e-30)
 
 
 def robust_exposure(frame: Tensor) -> Tensor:

@@ -29,29 +29,33 @@ class NoiseMeter:
         self.unexplained = torch.linalg.qr(columns, "complete").Q[..., columns.shape[2] :].contiguous()
 
     def __call__(self, frame: Tensor, weight: Tensor | None) -> Tensor:
-        """The noise of a frame taken through these optics, with an exposure of 1."""
+        """The noise of a frame taken through these optics, with an exposure of 1, and 0 where it has no weight."""
         blocks, unexplained = self._blocks(frame).mT, self.unexplained
-        freedom = frame.new_full((len(blocks),), unexplained.shape[2])
+        misfit, light, freedom = blocks @ unexplained, blocks.mean((1, 2)), unexplained.shape[2]
         if weight is not None:
-            missing = 1 - self._blocks(weight).mT
-            freedom = freedom - missing.sum((1, 2))
-            blocks = blocks * (1 - missing)
-            for _ in range(40):  # towards the values that fit best
-                blocks = blocks - 1.5 * missing * (blocks @ unexplained @ unexplained.mT)
-        variances = (blocks @ unexplained).square().sum((1, 2)) / freedom.clamp(min=1)
-        usable = (freedom > 6) & (variances > 0)  # clipped blocks show no noise
+            missing = 1 - self._blocks(weight)
+            misfit, count = _least(misfit, missing * unexplained), missing.sum((1, 2))
+            light, freedom = light / (1 - count / self.SIDE**2).clamp(min=1e-9), freedom - count
+        variances = misfit.square().sum((1, 2)) / freedom
+        usable = (variances > 0) & (freedom > 6)  # clipped blocks show no noise
         calmest = torch.arange(len(blocks)) < usable.sum() / 8
-
-        def low(values: Tensor) -> Tensor:
-            ordered = torch.where(usable, values, torch.inf).sort().values
-            return torch.where(calmest, ordered, 0).sum() / calmest.sum().clamp(min=1) / self.BIAS
-
         # Read noise is the same everywhere. Shot noise grows with the light, but so does texture.
-        light = blocks.mean((1, 2)).abs() + 1e-9
-        return torch.maximum(low(variances), low(variances / light) * self.TYPICAL - self.TEXTURE**2).sqrt()
+        ordered = torch.where(usable, torch.stack([variances, variances / (light.abs() + 1e-9)]), torch.inf).sort()[0]
+        read, shot = torch.where(calmest, ordered, 0).sum(1) / (self.BIAS * calmest.sum().clamp(min=1))
+        return torch.maximum(read, shot * self.TYPICAL - self.TEXTURE**2).sqrt()
 
     def _blocks(self, maps: Tensor) -> Tensor:
         """Blocks x pixels x channels, for about 20 x 20 blocks."""
         down, across = (max(length // 20, self.SIDE) for length in maps.shape[2:])
         blocks = maps[0].unfold(1, self.SIDE, down).unfold(2, self.SIDE, across)
         return blocks.flatten(3).flatten(1, 2).permute(1, 2, 0)
+
+
+def _least(misfit: Tensor, missing: Tensor) -> Tensor:
+    """Each block's misfit after 40 gradient steps on the values of its missing pixels, which have these patterns."""
+    steps = torch.eye(missing.shape[2]) - 1.5 * missing.mT @ missing
+    for _ in range(3):
+        steps = steps @ steps
+    for _ in range(5):
+        misfit = misfit @ steps
+    return misfit

@@ -17,11 +17,14 @@ _LEAST_REACH = 0.02  # of the mean coverage: no light is put behind a closed mas
 
 def clipping_level(raw: np.ndarray, ignored: np.ndarray) -> float:
     """The frame's greatest value if pixels pile up there, and else infinity. An even scene repeats all its values."""
-    values = raw[~ignored] if ignored.any() else raw
+    values = raw * ~ignored if ignored.any() else raw
     top = values.max(initial=0)
-    if (count := np.count_nonzero(values == top)) < _FEWEST_CLIPPED:
+    if (count := np.count_nonzero(values == top)) < _FEWEST_CLIPPED or top <= 0:
         return np.inf
-    below = np.unique(values[values < top], return_counts=True)[1][-_NEXT_VALUES:]
+    # The next values are no lower than those of a few rows, which spares sorting the frame.
+    sample = np.unique(values[::_STRIP])
+    least = sample[-_NEXT_VALUES - 1] if len(sample) > _NEXT_VALUES else values.min()
+    below = np.unique(values[(values >= least) & (values < top) & ~ignored], return_counts=True)[1][-_NEXT_VALUES:]
     return float(top) if below.size == _NEXT_VALUES and count >= _PILE * below.max() else np.inf
 
 

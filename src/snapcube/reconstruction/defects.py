@@ -9,7 +9,6 @@ from snapcube.physics.tensors import as_batch
 from snapcube.reconstruction.clipping import clipping_level
 from snapcube.reconstruction.outliers import outliers
 
-_ROUNDS = 3  # outliers that crowd together hide one another
 _STRIP = 64  # rows
 
 
@@ -27,12 +26,10 @@ class Defects(NamedTuple):
         raw = sensor.cut(raw, "the frame")
         if sensor.bad_pixels is not None:
             dropped |= sensor.cut(sensor.bad_pixels, "the map of bad pixels")
-        for _ in range(_ROUNDS):
-            if not (found := outliers(camera.turned(snapshot), camera.turned(dropped), camera.physics.disperses)).any():
-                break
-            dropped |= camera.unturned(found)
+        known = camera.turned(dropped)  # a view
+        known[outliers(camera.turned(snapshot), known, camera.physics.disperses)] = True
         level = min(clipping_level(raw, dropped), np.inf if sensor.saturation is None else sensor.saturation)
-        return Defects(camera, (raw >= level) & ~dropped, dropped)
+        return Defects(camera, (raw >= level) & ~dropped if level < np.inf else np.zeros_like(dropped), dropped)
 
     def weight(self) -> np.ndarray | None:
         """0 at each defect and 1 elsewhere, or None if there is none."""

@@ -1,15 +1,18 @@
 """Finding hot and dead pixels: those that stand out alone or in pairs, as no light that came through a lens does."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import torch
 import torch.nn.functional as F
-from numpy.lib.stride_tricks import sliding_window_view
 
-from snapcube.physics.maps import box, high_pass
+from snapcube.physics.maps import inner_high_pass
 from snapcube.physics.tensors import as_batch
 
+_ROUNDS = 3  # outliers that crowd together hide one another
 _CELL = 8  # pixels
+_STRIDE = 7  # between the rows that give the frame's mean, in step with no mosaic
 _ALONG = 6  # pixels to either side, within which a dispersed point lights others
 _PEER = 0.3  # the share of an outlier's excess at which another pixel is its peer
 _HALO = 0.12  # the share of its excess by which a true light lifts the four pixels next to it
@@ -30,42 +33,77 @@ class _Limits(NamedTuple):
 _SMEARED, _SHARP = _Limits(2.5, 0.05, halo=2, peers=_NEAR), _Limits(3, 0.5, halo=0.5, peers=_NEAR | _RING)
 
 
-def outliers(frame: np.ndarray, ignored: np.ndarray, smeared: bool) -> np.ndarray:
-    """The map of them in a turned frame."""
-    found, limits = np.zeros(frame.shape, bool), _SMEARED if smeared else _SHARP
+def outliers(frame: np.ndarray, ignored: np.ndarray, smeared: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and columns in a turned frame. Only the first look at its detail takes in every pixel."""
+    found, limits = np.empty((2, 0), int), _SMEARED if smeared else _SHARP
     if min(frame.shape) < 2 * _CELL:
-        return found
-    rows, columns, details = _suspects(frame, ignored, smeared, limits)
-    if not rows.size:
-        return found
-    padded = np.pad(np.where(ignored, np.nan, frame), ((2, 2), (_ALONG, _ALONG)), "reflect")
-    patches = sliding_window_view(padded, (5, 2 * _ALONG + 1))[rows, columns]
-    patches = np.where(np.isnan(patches), np.nanmedian(patches, (1, 2), keepdims=True), patches)
+        return found[0], found[1]
+    detail, ignored = _detail(frame, smeared), ignored.copy()
+    newest = np.divmod(np.flatnonzero(ignored), frame.shape[1])
+    for _ in range(_ROUNDS):
+        detail[_around(frame.shape, *newest, 1, 1)] = 0
+        good = ~ignored[::_STRIDE]
+        mean = (np.abs(frame[::_STRIDE]) * good).sum() / max(np.count_nonzero(good), 1)
+        suspects = _suspects(detail, limits.times, limits.share * mean)
+        if not suspects.size:
+            break
+        near = _around(frame.shape, *suspects, 2, _ALONG)
+        alone = _stand_alone(np.where(ignored[near], np.nan, frame[near]), detail[*suspects], smeared, limits)
+        if not alone.any():
+            break
+        newest, found = tuple(suspects[:, alone]), np.hstack([found, suspects[:, alone]])
+        ignored[newest] = True
+    return found[0], found[1]
+
+
+def _detail(frame: np.ndarray, smeared: bool) -> np.ndarray:
+    """Its size at each pixel, with zeros up to whole cells."""
+    (rows, columns), values = frame.shape, F.pad(as_batch(frame), (1, 1, 1, 1), mode="reflect")[0, 0]
+    detail = torch.empty(rows + -rows % _CELL, columns + -columns % _CELL)
+    detail[rows:] = detail[:, columns:] = 0
+    torch.abs(values[1:-1].diff(2).div_(2) if smeared else inner_high_pass(values), out=detail[:rows, :columns])
+    return detail.numpy()
+
+
+def _suspects(detail: np.ndarray, times: float, floor: float) -> np.ndarray:
+    """Rows and columns where detail is far above what the mask and the scene print nearby."""
+    cells = detail.reshape(-1, _CELL, detail.shape[1] // _CELL, _CELL)
+    peaks = torch.from_numpy(cells).amax(1).numpy()
+    peaks = reduce(np.maximum, peaks.transpose(2, 0, 1))
+    # The median of 3 x 3 cells is no less than their least, which rules most of them out.
+    padded = np.pad(peaks, 1, "reflect")
+    least = reduce(np.minimum, (padded[:-2], padded[1:-1], padded[2:]))
+    least = reduce(np.minimum, (least[:, :-2], least[:, 1:-1], least[:, 2:]))
+    down, across = np.divmod(np.flatnonzero(peaks > times * least + floor), peaks.shape[1])
+    usual = np.sort(peaks[_around(peaks.shape, down, across, 1, 1)].reshape(-1, 9))[:, 4]
+    cell, row, column = np.nonzero(cells[down, :, across] > (times * usual + floor)[:, None, None])
+    return np.stack([_CELL * down[cell] + row, _CELL * across[cell] + column])
+
+
+def _stand_alone(patches: np.ndarray, details: np.ndarray, smeared: bool, limits: _Limits) -> np.ndarray:
+    """Whether the centre of each patch is an outlier. Ignored pixels are NaN."""
+    if (holed := np.isnan(patches).any((1, 2))).any():
+        holes = patches[holed]
+        patches[holed] = np.where(np.isnan(holes), np.nanmedian(holes, (1, 2), keepdims=True), holes)
     # Turned upside down for a dead pixel, so that every outlier is a peak.
-    patches *= np.sign(frame[rows, columns] - np.median(patches[:, 2], 1))[:, None, None]
+    medians = np.sort(patches)[..., _ALONG, None]
+    signs = np.sign(patches[:, 2:3, _ALONG, None] - medians[:, 2:3])
+    patches, medians = signs * patches, signs * medians
     squares = patches[..., _ALONG - 2 : _ALONG + 3]
     excess = squares[:, 2, 2] - np.sort(patches[:, 2] if smeared else squares[:, _NEAR], 1)[:, -3]
-    above_rows = squares - np.median(patches, 2, keepdims=True)
-    peers = (above_rows[:, limits.peers] > _PEER * excess[:, None]).sum(1)
+    peers = ((squares - medians)[:, limits.peers] > _PEER * excess[:, None]).sum(1)
     ring, cross = squares[:, _RING].T, np.sort(squares[:, _CROSS], 1)[:, 1:-1].mean(1)
     deviation = np.median(np.abs(ring - (around := np.median(ring, 0))), 0)
     lensed = cross - around > _HALO * excess + limits.halo * deviation
-    found[rows, columns] = (excess > details / 2) & (peers <= 2) & ~lensed
-    return found
+    return (excess > details / 2) & (peers <= 2) & ~lensed
 
 
-def _suspects(frame: np.ndarray, ignored: np.ndarray, smeared: bool, limits: _Limits) -> tuple[np.ndarray, ...]:
-    """Rows and columns where detail is far above what the mask and the scene print nearby, and that detail."""
-    values = F.pad(as_batch(frame), (1, 1, 1, 1), mode="reflect")
-    detail = (values[..., 1:-1, :].diff(2) / 2 if smeared else high_pass(values)[..., 1:-1, 1:-1]).abs_()
-    if any_ignored := ignored.any():
-        detail.masked_fill_(box(as_batch(ignored), 3) > 0, 0)
-    peaks = F.pad(detail, (0, -frame.shape[1] % _CELL, 0, -frame.shape[0] % _CELL))[0, 0]
-    peaks = peaks.unflatten(0, (-1, _CELL)).amax(1).unflatten(1, (-1, _CELL)).amax(2)
-    usual = F.unfold(F.pad(peaks[None, None], (1, 1, 1, 1), mode="reflect"), 3)[0].median(0).values.view_as(peaks)
-    limit = limits.times * usual + limits.share * float(np.abs(frame[~ignored] if any_ignored else frame).mean())
-    if not (peaks > limit).any():
-        return (np.empty(0, int),) * 3
-    limit = limit.repeat_interleave(_CELL, 0).repeat_interleave(_CELL, 1)[: len(frame), : frame.shape[1]]
-    rows, columns = np.nonzero((detail[0, 0] > limit).numpy())
-    return rows, columns, detail[0, 0].numpy()[rows, columns]
+def _around(
+    shape: tuple[int, ...], rows: np.ndarray, columns: np.ndarray, down: int, across: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """An index of the rectangles that reach this far from these pixels, mirrored at the edges."""
+
+    def mirrored(centres: np.ndarray, reach: int, last: int) -> np.ndarray:
+        return last - np.abs(last - np.abs(centres[:, None] + np.arange(-reach, reach + 1)))
+
+    return mirrored(rows, down, shape[0] - 1)[:, :, None], mirrored(columns, across, shape[1] - 1)[:, None]

@@ -13,7 +13,8 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.camera import Camera
-from snapcube.physics.maps import high_pass
+from snapcube.physics.maps import inner_high_pass
+from snapcube.physics.tensors import as_tensor
 
 SIDE = 18  # the high-pass costs the rim, and leaves 16 x 16
 _CHUNK = 2**22  # values of the patterns in memory at once
@@ -92,8 +93,7 @@ def mask_behind(camera: Camera, patches: Patches) -> np.ndarray:
 
 def detail(images: np.ndarray) -> np.ndarray:
     """`high_pass` over the last two axes, without their rim."""
-    maps = torch.from_numpy(np.require(images, np.float32, ["C", "W"])).view(1, -1, *images.shape[-2:])
-    return high_pass(maps).numpy().reshape(images.shape)[..., 1:-1, 1:-1]
+    return inner_high_pass(as_tensor(images)).numpy()
 
 
 def flat(squares: np.ndarray) -> np.ndarray:

@@ -20,10 +20,10 @@ from torch import Tensor
 from snapcube.camera import Camera
 from snapcube.camera.validation import MAX_TRANSMISSION
 from snapcube.methods.tiling import middle
-from snapcube.physics.maps import box, high_pass
+from snapcube.physics.maps import box, high_pass, inner_high_pass
 from snapcube.physics.tensors import as_tensor
 from snapcube.reconstruction.blur import REACH, Blur, fit_blur
-from snapcube.reconstruction.patches import Patches, mask_behind
+from snapcube.reconstruction.patches import Patches, flat, mask_behind
 
 _HEIGHT, _WIDTH = 8, 32  # of a patch
 _RIM = REACH + 1  # with the high-pass
@@ -34,6 +34,7 @@ _MEAN_WINDOW = 41  # pixels, for m
 _SURE = 3.5  # standard errors
 _LEAST_DEPARTURE = 0.05  # of the pattern's contrast, or in pixels
 _LEAST_DARK = 0.002  # of the frame's mean
+_CALM = 0.3  # the quantile of the edge patches' variances that is added to each
 _MOST_CONTRAST = 2  # no true dark level leaves the frame with more than this times the mask's
 
 
@@ -93,13 +94,15 @@ class RigFit:
         good = None if weight is None else as_tensor(squares.cut(self.camera.turned(weight)))[:, None]
         values = values if good is None else values * good
         scale = float(values.abs().mean()) or 1.0
-        valid = (torch.ones_like(values) if good is None else (box(good, 3) > 0.99).float())[..., 1:-1, 1:-1].flatten(2)
-        detail = high_pass(values / scale)[..., 1:-1, 1:-1].flatten(2) * valid
-        means = (values[..., 1:-1, 1:-1].flatten(2) * valid).sum(2, keepdim=True) / scale
-        means = means / valid.sum(2, keepdim=True).clamp(min=1)
+        detail, inner = inner_high_pass(values.div_(scale)).flatten(2), values[..., 1:-1, 1:-1].flatten(2)
+        valid = torch.ones_like(detail) if good is None else (box(good, 3)[..., 1:-1, 1:-1] > 0.99).flatten(2).float()
+        detail, means = (
+            detail.mul_(valid),
+            (inner * valid).sum(2, keepdim=True) / valid.sum(2, keepdim=True).clamp(min=1),
+        )
 
         trusted = np.ones(1) if weight is None else self.edges.cut(self.camera.turned(weight))
-        edges = partial(_dark_level, as_tensor(self.edges.cut(frame)) / scale, as_tensor(trusted))
+        edges = partial(_dark_level, self.edges.cut(frame) / scale, trusted)
         dark = edges(self.edge_coverage[:, 0, REACH:-REACH])
         contrast, departs = self._test(detail, valid, means - dark)
         if dark and contrast > _MOST_CONTRAST:  # it is light from beyond the mask's edge
@@ -118,7 +121,7 @@ class RigFit:
         Whatever its spectrum, light prints its own brightness times the pattern of a grey scene. Colour adds patterns
         that are all but orthogonal to that one, and count as noise here.
         """
-        patterns = self.grey * valid * means.clamp(min=0)
+        patterns = self.grey * (valid * means.clamp(min=0))
         residual, energies = detail - patterns[:, :1], patterns.square().sum(2)
         precision = 1 / (residual.square().sum(2) + 1e-3 * energies[:, :1] + 1e-12)
         scores, information = (patterns * residual).sum(2) * precision, (energies * precision).sum(0) + 1e-12
@@ -148,18 +151,18 @@ class RigFit:
         return torch.cat(parts).unflatten(2, (patches.height, patches.width))
 
 
-def _dark_level(frame: Tensor, weight: Tensor, coverage: Tensor) -> float:
+def _dark_level(frame: np.ndarray, weight: np.ndarray, coverage: Tensor) -> float:
     """The intercept of frame = d + a coverage over small patches, each with an `a` of its own, or 0 if unsure."""
-    y, one, m = ((part * weight).flatten(1).double() for part in (frame, torch.ones_like(frame), coverage))
-    m = F.normalize(m, dim=1)
-    y, one = (part - m * (part * m).sum(1, keepdim=True) for part in (y, one))
-    leverage = one.square().sum(1) + 1e-12
-    intercepts = (y * one).sum(1) / leverage
-    variances = (y - intercepts[:, None] * one).square().mean(1)
-    precision = leverage / (variances + variances.quantile(0.3) + 1e-10)
-    level = (precision * intercepts).sum() / precision.sum()
-    error = (precision * (intercepts - level)).norm() / precision.sum()
-    return float(level) if level.abs() > max(_SURE * error, _LEAST_DARK) else 0.0
+    y, one, m = (flat(part * weight).astype(float) for part in (frame, np.ones_like(frame), coverage.numpy()))
+    m /= np.sqrt(np.vecdot(m, m))[:, None] + 1e-12
+    y, one = (part - m * np.vecdot(part, m)[:, None] for part in (y, one))
+    leverage = np.vecdot(one, one) + 1e-12
+    intercepts = np.vecdot(y, one) / leverage
+    variances = np.square(y - intercepts[:, None] * one).mean(1)
+    precision = leverage / (variances + np.sort(variances)[int(_CALM * len(variances))] + 1e-10)
+    level = precision @ intercepts / precision.sum()
+    error = np.linalg.norm(precision * (intercepts - level)) / precision.sum()
+    return float(level) if abs(level) > max(_SURE * error, _LEAST_DARK) else 0.0
 
 
 def _evenly(values: np.ndarray, most: int) -> np.ndarray:
