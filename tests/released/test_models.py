@@ -11,6 +11,7 @@ from snapcube import Camera, Noise, Reconstructor, read_cubes
 from snapcube.methods.weights import read_tensors
 from snapcube.training.recipe import Recipe
 from snapcube.training.run import starting_weights, train
+from snapcube.training.trainer import Trainer
 
 HERE = Path(__file__).parent
 EXPECTED = dict(np.load(HERE / "expected.npz"))
@@ -52,21 +53,21 @@ def test_weights_give_the_same_cube(method, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_checkpoint_goes_on_to_the_same_weights(kind, tmp_path):
-    shutil.copy(HERE / f"training/tuned-{kind}.checkpoint", tmp_path / "w.checkpoint")
-    camera, start, steps = camera_of(kind), HERE / f"training/fast-{kind}.safetensors", []
-    train(
-        dict(read_cubes(HERE / "training/scene.npz")),
-        camera,
-        Recipe.load(HERE / "training/fast.toml"),
-        tmp_path / "w.safetensors",
-        start=starting_weights(start, camera),
-        device="cpu",
-        report=lambda trainer, entry: steps.append(trainer.progress.step),
-    )
-    assert steps == [4, 5, 6]
+def test_a_checkpoint_opens_whole_and_goes_on(kind, tmp_path, monkeypatch):
+    def step_after_saving(trainer, step=Trainer.step):
+        trainer.save(tmp_path / f"{trainer.progress.step}.checkpoint", {})
+        step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", step_after_saving)
+    shutil.copy(released := HERE / f"training/tuned-{kind}.checkpoint", tmp_path / "w.checkpoint")
+    camera, start = camera_of(kind), HERE / f"training/fast-{kind}.safetensors"
+    scenes, recipe = dict(read_cubes(HERE / "training/scene.npz")), Recipe.load(HERE / "training/fast.toml")
+    train(scenes, camera, recipe, tmp_path / "w.safetensors", start=starting_weights(start, camera), device="cpu")
+    assert sorted(path.stem for path in tmp_path.glob("*.checkpoint")) == ["3", "4", "5", "w"]
+    stored, opened = (read_tensors(path, "checkpoint")[0] for path in (released, tmp_path / "3.checkpoint"))
+    assert all(torch.equal(tensor, opened[name]) for name, tensor in stored.items())
     finished, resumed, first = (
         torch.cat([tensor.flatten() for tensor in read_tensors(path, "weights")[0].values()])
         for path in (HERE / f"training/finished-{kind}.safetensors", tmp_path / "w.safetensors", start)
     )
-    assert (resumed - finished).norm() < 0.2 * (first - finished).norm()
+    assert (resumed - finished).norm() < 0.5 * (first - finished).norm()  # its crops are not that release's

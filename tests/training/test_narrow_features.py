@@ -5,6 +5,7 @@ import torch
 from snapcube.physics.narrow_spectra import peaky_lamps, sharp_spectra
 from snapcube.physics.spectra import RANK, smooth_basis
 from snapcube.training.crops import add_narrow_features
+from snapcube.training.sampler import Sampler
 
 
 @pytest.mark.parametrize("generator", [sharp_spectra, peaky_lamps])
@@ -21,8 +22,9 @@ def test_spectra_are_positive_and_mostly_beyond_the_smooth_basis(generator):
 def test_a_few_crops_get_a_lamp_or_a_feature_that_follows_their_materials():
     wavelengths, ramp = np.linspace(450, 650, 20), torch.linspace(0.05, 1, 20)
     plain = torch.stack([ramp, ramp.flip(0)])[:, None] * torch.linspace(0.2, 1, 4)[:, None]  # a material in each row
+    torch.manual_seed(0)
     crops = plain.repeat(1000, 1, 1, 1)
-    add_narrow_features(crops, wavelengths, np.random.default_rng(0))
+    add_narrow_features(crops, wavelengths, Sampler(np.random.default_rng(0), torch.device("cpu")))
     gains = crops / plain
     changed = (gains != 1).flatten(1).any(1)
     lamps = changed & ((gains[:, 0] - gains[:, 1]).abs().amax((1, 2)) < 1e-4)

@@ -25,8 +25,9 @@ def train(
         Path | None, typer.Option("--validation", "--val", help="A folder of cubes to score on the way.")
     ] = None,
     init: Annotated[
-        str | None, typer.Option(help="Start from these weights, or from the shipped ones: `default`.")
+        str | None, typer.Option(help="Start from these weights, or from the shipped ones: `default` or `best`.")
     ] = None,
+    teacher: Annotated[str | None, typer.Option(help="Distil these weights, or the shipped `best`.")] = None,
     steps: Steps = None,
     minutes: Minutes = None,
     device: Device = "auto",
@@ -42,7 +43,7 @@ def train(
     from snapcube.training.trainer import Trainer
 
     camera = Camera.load(camera_file)
-    protect(training_files(output), [data, validation, init, recipe_name, *camera.files, *SHIPPED.iterdir()])
+    protect(training_files(output), [data, validation, init, teacher, recipe_name, *camera.files, *SHIPPED.iterdir()])
     given = Recipe.load(recipe_name).with_method(method) if recipe_name else None
     start = run.starting_weights(init, camera, given.method if given else method) if init else None
     recipe = given or run.default_recipe(camera, method or (start.method if start else "fast"), start)
@@ -64,6 +65,7 @@ def train(
             output,
             validation=held_out,
             start=start,
+            teacher=run.starting_weights(teacher, camera) if teacher else None,
             device=device,
             report=report,
         )

@@ -46,6 +46,10 @@ class Network(Method[Plan]):
         """The [network] table that builds it."""
         return asdict(self.config)
 
+    def grown(self, settings: dict[str, Any]) -> Self:
+        """With its trained weights, as much nearer to this [network] table as it can grow."""
+        return self
+
     def obstacle(self, optics: Optics) -> str | None:
         """What puts these optics plainly outside its shipped weights' training, if anything."""
         return None

@@ -34,7 +34,7 @@ class Noise:
         """A noisy copy of a batch of frames. Gradients pass as if the noise were a constant."""
         if frame.requires_grad:
             return self.add(frame.detach(), generator) + (frame - frame.detach())
-        peak, mean = _peak_and_mean(frame)
+        peak, mean = peak_and_mean(frame)
         if self.shot_bits:
             electron = peak / 2**self.shot_bits
             frame = torch.poisson(frame.clamp(min=0) / electron, generator) * electron
@@ -47,7 +47,7 @@ class Noise:
 
     def deviation(self, frame: Tensor) -> Tensor:
         """Each frame's root-mean-square noise: batch x 1 x 1 x 1."""
-        peak, mean = _peak_and_mean(frame)
+        peak, mean = peak_and_mean(frame)
         variance = (self.read * mean) ** 2
         if self.shot_bits:
             variance = variance + mean * peak / 2**self.shot_bits
@@ -56,6 +56,6 @@ class Noise:
         return variance.sqrt()
 
 
-def _peak_and_mean(frame: Tensor) -> tuple[Tensor, Tensor]:
+def peak_and_mean(frame: Tensor) -> tuple[Tensor, Tensor]:
     peak, mean = frame.amax((1, 2, 3), keepdim=True), frame.mean((1, 2, 3), keepdim=True)
     return peak.clamp(min=1e-20), mean.clamp(min=0)

@@ -126,6 +126,12 @@ class Optics(ABC):
         """A gain per band that methods should take for part of the scene, and not of the mask."""
         return None
 
+    @classmethod
+    def random(cls, count: int, rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> Self:
+        """For training: a batch of cameras of this kind that differ only in their masks."""
+        masks = np.array([cls.random_mask(rows, columns, wavelengths, rng) for _ in range(count)])
+        return cls(torch.from_numpy(masks).movedim(3, 1), cls.random_shifts(len(wavelengths), rng), wavelengths)
+
     @staticmethod
     @abstractmethod
     def random_mask(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarray:
@@ -135,8 +141,8 @@ class Optics(ABC):
     def random_shifts(bands: int, rng: Generator) -> tuple[float, ...]:
         return (0,) * bands
 
-    def imperfect_frame(self, cube: Tensor, rng: Generator) -> Tensor:
-        """For training: the frame of a real camera, which may depart from this model."""
+    def imperfect_frame(self, cube: Tensor, real: Tensor) -> Tensor:
+        """For training: frames that may depart from this model, by random draws on the device, where `real` is true."""
         return self.forward(cube)
 
 

@@ -2,16 +2,35 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+_UPLOADS: ContextVar[dict[object, Tensor] | None] = ContextVar("uploads", default=None)
+
 
 def upload(array: np.ndarray | Tensor | list[float], device: torch.device) -> Tensor:
     """Copy without waiting for the device's queue to empty. Real numbers become float32."""
     tensor = torch.as_tensor(array)
-    return (tensor.float() if tensor.is_floating_point() else tensor).to(device, non_blocking=True)
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    if (uploads := _UPLOADS.get()) is None or not tensor.is_cpu:
+        return tensor.to(device, non_blocking=True)
+    key = tensor.dtype, tensor.shape, hash(tensor.numpy().tobytes())
+    if key not in uploads:
+        uploads[key] = tensor.to(device, non_blocking=True)
+    return uploads[key]
+
+
+@contextmanager
+def kept_uploads() -> Iterator[object]:
+    """Inside this, equal arrays are uploaded once, as a CUDA graph cannot record a copy. It gives the copies."""
+    token = _UPLOADS.set({})
+    try:
+        yield _UPLOADS.get()
+    finally:
+        _UPLOADS.reset(token)
 
 
 def as_tensor(array: np.ndarray | Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Random crops of the training scenes, which stay on the training device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from snapcube.cube import Cube, interpolation
 from snapcube.physics.narrow_spectra import peaky_lamps, sharp_spectra
 from snapcube.physics.spectra import band_positions
 from snapcube.physics.tensors import upload
+from snapcube.training.sampler import Sampler
 
 _CELL = 16  # pixels
 _SHARP_SHARE, _PEAKY_SHARE = 0.1, 0.06  # of crops: with sharp spectra, and under a peaky lamp
@@ -28,65 +29,71 @@ class Scenes:
 
     def __init__(self, cubes: Sequence[Cube], device: torch.device) -> None:
         self.wavelengths = np.asarray(cubes[0].wavelengths)
-        self.shapes = np.array([cube.data.shape[:2] for cube in cubes])
-        self.starts = np.r_[0, self.shapes.prod(1).cumsum()]
-        self.pixels = torch.empty(self.starts[-1], cubes[0].bands, dtype=torch.half, device=device)
+        shapes = np.array([cube.data.shape[:2] for cube in cubes])
+        starts = np.r_[0, shapes.prod(1).cumsum()]
+        self.pixels = torch.empty(starts[-1], cubes[0].bands, dtype=torch.half, device=device)
         details = []
-        for cube, start, stop in zip(cubes, self.starts, self.starts[1:], strict=False):
+        for cube, start, stop in zip(cubes, starts, starts[1:], strict=False):
             scene = torch.tensor(cube.data, device=device).div_(max(cube.data.max(), 1))
             self.pixels[start:stop] = scene.flatten(0, 1)
             details.append(_detail(scene))
-        self.cells = np.array([(i, *cell) for i, detail in enumerate(details) for cell in np.ndindex(detail.shape)])
-        self.odds = np.concatenate([detail.ravel() for detail in details]).cumsum(dtype=np.float64)
+        cells = np.array([(i, *cell) for i, detail in enumerate(details) for cell in np.ndindex(detail.shape)])
+        odds = np.concatenate([detail.ravel() for detail in details]).cumsum(dtype=np.float64)
+        self.shapes, self.starts, self.cells, self.odds = (
+            upload(array, device) for array in (shapes, starts, cells, odds / odds[-1])
+        )
 
-    def crops(self, count: int, size: tuple[int, int], places: np.ndarray, rng: Generator, augment: bool) -> Tensor:
-        """Count x bands x rows x columns, flipped and turned at random, at the wavelengths `places`.
+    def crops(
+        self, count: int, size: tuple[int, int], places: Callable[[], np.ndarray], sampler: Sampler, augment: bool
+    ) -> Tensor:
+        """Count x rows x columns x bands, flipped and turned at random, each at the wavelengths that `places` gives.
 
         Augmented crops are also rescaled, lit by another lamp, and have their spectra moved or reversed.
         """
+        rng = sampler.rng
         rescaled = rng.binomial(count, 0.35 * augment)
-        parts = [self._cut(count - rescaled, size, rng, augment)]
+        parts = [self._cut(count - rescaled, size, sampler, augment)]
         if rescaled:
             zoom = np.exp(rng.uniform(-0.3, 0.6))
-            part = self._cut(rescaled, (round(size[0] * zoom), round(size[1] * zoom)), rng, augment)
+            part = self._cut(rescaled, (round(size[0] * zoom), round(size[1] * zoom)), sampler, augment)
             parts.append(F.interpolate(part.movedim(3, 1), size, mode="bicubic").movedim(1, 3).clamp(min=0))
-        spectra = _resampling(self.wavelengths, np.tile(places, (count, 1)), rng if augment else None)
-        crops = torch.cat(parts).flatten(1, 2) @ upload(spectra, self.pixels.device)
-        return crops.unflatten(1, size).movedim(3, 1)
+        altering = rng if augment else None
+        spectra = sampler.rows(
+            count, lambda n: _resampling(self.wavelengths, np.array([places() for _ in range(n)]), altering)
+        )
+        return (torch.cat(parts).flatten(1, 2) @ spectra).unflatten(1, size)
 
-    def _cut(self, count: int, size: tuple[int, int], rng: Generator, by_detail: bool) -> Tensor:
-        """Count x rows x columns x bands."""
-        odds = self.odds if by_detail else np.arange(1, len(self.odds) + 1)
-        cells = self.cells[odds.searchsorted(rng.uniform(0, odds[-1], count))]
-        centres, shapes = (cells[:, 1:] + rng.random((count, 2))) * _CELL, self.shapes[cells[:, 0]]
-        strides = np.c_[shapes[:, 1], np.ones(count, int)]
-        axes = np.where(rng.random((count, 1)) < 0.5, (0, 1), (1, 0))
-        centres, shapes, strides = (np.take_along_axis(array, axes, 1) for array in (centres, shapes, strides))
-        down, across = (_span(centres[:, [a]], size[a], shapes[:, [a]], rng) * strides[:, [a]] for a in (0, 1))
-        device = self.pixels.device
-        index = upload(down + self.starts[cells[:, :1]], device)[:, :, None] + upload(across, device)[:, None]
-        return F.embedding(index, self.pixels).float()
+    def _cut(self, count: int, size: tuple[int, int], sampler: Sampler, by_detail: bool) -> Tensor:
+        odds = sampler.uniform(count)
+        cells = self.cells[torch.searchsorted(self.odds, odds) if by_detail else sampler.among(len(self.cells), count)]
+        centres, shapes = (cells[:, 1:] + sampler.uniform(count, 2)) * _CELL, self.shapes[cells[:, 0]]
+        strides, turn = F.pad(shapes[:, 1:], (0, 1), value=1), sampler.uniform(count, 1) < 0.5
+        centres, shapes, strides = (
+            torch.where(turn, pair.flip(1), pair).T[..., None] for pair in (centres, shapes, strides)
+        )
+        down, across = (_span(centres[a], size[a], shapes[a], sampler) * strides[a] for a in (0, 1))
+        return F.embedding((down + self.starts[cells[:, :1]])[:, :, None] + across[:, None], self.pixels).float()
 
 
-def add_narrow_features(crops: Tensor, wavelengths: np.ndarray, rng: Generator) -> None:
+def add_narrow_features(crops: Tensor, wavelengths: np.ndarray, sampler: Sampler) -> None:
     """In place, give the first few of count x rows x columns x bands sharp spectra, and the next a peaky lamp."""
+    rng, positions = sampler.rng, band_positions(wavelengths, len(wavelengths))
     sharp, peaky, _ = rng.multinomial(len(crops), [_SHARP_SHARE, _PEAKY_SHARE, 1 - _SHARP_SHARE - _PEAKY_SHARE])
-    positions = band_positions(wavelengths, len(wavelengths))
     if sharp:
-        gains = sharp_spectra(positions, sharp * _MATERIALS, rng).reshape(sharp, _MATERIALS, -1)
-        shares = _materials(crops[:sharp].flatten(1, 2), rng)
-        crops[:sharp] *= (shares @ upload(_brightened(gains) - 1, crops.device)).add_(1).view_as(crops[:sharp])
+        gains = sampler.rows(sharp * _MATERIALS, lambda n: _brightened(sharp_spectra(positions, n, rng)))
+        shares = _materials(crops[:sharp].flatten(1, 2), sampler)
+        crops[:sharp] *= (shares @ (gains.view(sharp, _MATERIALS, -1) - 1)).add_(1).view_as(crops[:sharp])
     if peaky:
-        lamps = _brightened(peaky_lamps(positions, peaky, rng))
-        crops[sharp : sharp + peaky] *= upload(lamps[:, None, None], crops.device)
+        lamps = sampler.rows(peaky, lambda n: _brightened(peaky_lamps(positions, n, rng)))
+        crops[sharp : sharp + peaky] *= lamps[:, None, None]
 
 
-def _materials(spectra: Tensor, rng: Generator) -> Tensor:
+def _materials(spectra: Tensor, sampler: Sampler) -> Tensor:
     """Count x pixels x materials: how far each pixel has the colour of a random one. Its shares add up to 1 at most."""
     count, pixels, bands = spectra.shape
     colours = F.normalize(spectra, dim=2, eps=_BLACK)
-    chosen = upload(rng.integers(pixels, size=(count, _MATERIALS, 1)), spectra.device).expand(-1, -1, bands)
-    reach = upload(1 - np.cos(rng.uniform(*_MATERIAL_ANGLES, (count, 1, _MATERIALS))), spectra.device)
+    chosen = sampler.among(pixels, count, _MATERIALS, 1).expand(-1, -1, bands)
+    reach = sampler.rows(count, lambda n: 1 - np.cos(sampler.rng.uniform(*_MATERIAL_ANGLES, (n, 1, _MATERIALS))))
     distances = (1 - colours @ colours.gather(1, chosen).mT) / reach
     return F.pad(5 * (1 - distances), (0, 1)).softmax(2)[..., :_MATERIALS]  # the last share is of no material
 
@@ -96,11 +103,14 @@ def _brightened(gains: np.ndarray) -> np.ndarray:
     return gains / np.sqrt(gains.mean(-1, keepdims=True))
 
 
-def _span(centres: np.ndarray, size: int, lengths: np.ndarray, rng: Generator) -> np.ndarray:
-    """For each crop `size` pixels of an axis, forwards or backwards. A scene that is too short is mirrored."""
-    starts = np.clip(centres - size / 2, 0, np.maximum(lengths - size, 0)).astype(int)
-    pixels = (starts + np.where(rng.random(starts.shape) < 0.5, np.arange(size), np.arange(size)[::-1])) % (2 * lengths)
-    return np.minimum(pixels, 2 * lengths - 1 - pixels)
+def _span(centres: Tensor, size: int, lengths: Tensor, sampler: Sampler) -> Tensor:
+    """For each crop the `size` pixels of an axis, forwards or backwards. A scene that is too short is mirrored."""
+    starts, steps = (
+        (centres - size / 2).long().minimum(lengths - size).clamp(min=0),
+        torch.arange(size, device=centres.device),
+    )
+    pixels = (starts + torch.where(sampler.uniform(len(starts), 1) < 0.5, size - 1 - steps, steps)) % (2 * lengths)
+    return pixels.minimum(2 * lengths - 1 - pixels)
 
 
 def _detail(scene: Tensor) -> np.ndarray:

@@ -2,46 +2,42 @@
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
 from snapcube.physics.measurement import Measurement, exposure_of
-from snapcube.physics.noise import Noise
+from snapcube.physics.noise import peak_and_mean
 from snapcube.physics.optics import Optics
-from snapcube.physics.tensors import upload
 from snapcube.training.recipe import Recipe
+from snapcube.training.sampler import Sampler
 
-_GROUPS = 4  # of crops in a batch, each with a noise level of its own
 
+def photograph(optics: Optics, truth: Tensor, recipe: Recipe, sampler: Sampler, missing: bool) -> Measurement:
+    """`optics` has a mask for each cube, and each gets a noise level of its own."""
+    rng = sampler.rng
 
-def photograph(optics: Optics, truth: Tensor, recipe: Recipe, rng: Generator) -> Measurement:
-    """`optics` has a mask for each cube."""
-    generator = torch.Generator(truth.device).manual_seed(int(rng.integers(2**62)))
-    frames, deviations = [], []
-    for mask, cubes in zip(optics.mask.chunk(_GROUPS), truth.chunk(_GROUPS), strict=True):
-        if rng.random() < recipe.imperfect:
-            read, bits = 0.003 * 20 ** rng.random() ** 1.5, rng.uniform(7.5, 16)
-            noise = Noise(read=read) if rng.random() < 0.5 else Noise(bits, read / 3 * rng.integers(2))
-            frame = optics.with_mask(mask).imperfect_frame(cubes, rng)
-        else:
-            frame, noise = optics.with_mask(mask).forward(cubes), Noise(recipe.shot_bits)
-        deviations.append(noise.deviation(frame))
-        frames.append(noise.add(frame, generator))
-    frame = torch.cat(frames)
-    weight = _good_pixels(frame, rng, generator) if rng.random() < recipe.imperfect / 4 else None
+    def settings(count: int) -> np.ndarray:
+        real, shot = rng.random(count) < recipe.imperfect, rng.random(count) < 0.5
+        read = 0.003 * 20 ** rng.random(count) ** 1.5 * np.where(shot, rng.integers(2, size=count) / 3, 1)
+        electron = np.where(real, shot * 2 ** -rng.uniform(7.5, 16, count), 2 ** -(recipe.shot_bits or np.inf))
+        # In use the exposure and the noise level come from a whole frame, and fine texture leaks into the latter.
+        errors = *np.exp(rng.normal(0, 0.25, (2, count))), 0.008 * rng.random(count) ** 2
+        return np.stack([real, real * read, electron, *errors], 1)
+
+    real, read, electron, *errors = sampler.rows(len(truth), settings).T[..., None, None, None]
+    frame = optics.imperfect_frame(truth, real > 0)
+    peak, mean = peak_and_mean(frame)
+    read, electron = read * mean, electron * peak
+    counted = torch.poisson(frame.clamp(min=0) / torch.where(electron > 0, electron, torch.inf)) * electron
+    frame = torch.where(electron > 0, counted, frame).addcmul_(read, torch.randn_like(frame))
+    weight = _good_pixels(frame, sampler) if missing else None
     frame = frame if weight is None else frame * weight
-    # In use both come from a whole frame, and the noise level is an estimate that fine texture leaks into.
-    each = (len(frame), 1, 1, 1)
-    errors = upload(np.array([*np.exp(rng.normal(0, 0.25, (2, *each))), 0.008 * rng.random(each) ** 2]), frame.device)
-    exposure = exposure_of(frame) * errors[0]
-    return Measurement(frame, torch.hypot(torch.cat(deviations) * errors[1], errors[2] * exposure), weight, exposure)
+    exposure, deviation = exposure_of(frame) * errors[0], (read**2 + mean * electron).sqrt() * errors[1]
+    return Measurement(frame, torch.hypot(deviation, errors[2] * exposure), weight, exposure)
 
 
-def _good_pixels(frame: Tensor, rng: Generator, generator: torch.Generator) -> Tensor:
+def _good_pixels(frame: Tensor, sampler: Sampler) -> Tensor:
     """Zero at scattered pixels, and sometimes at the brightest ones or along a row."""
-    weight = torch.empty_like(frame).bernoulli_(1 - 0.1 * rng.random() ** 2, generator=generator)
-    if rng.random() < 0.5:
-        weight *= frame < frame.amax((1, 2, 3), keepdim=True) * rng.uniform(0.7, 1)
-    if rng.random() < 0.3:
-        weight[:, :, int(rng.integers(frame.shape[2]))].zero_()
-    return weight
+    scattered, clipping, row = sampler.uniform(3, len(frame), 1, 1, 1)
+    rows = torch.arange(frame.shape[2], device=frame.device)[:, None]
+    alive = (torch.rand_like(frame) >= 0.1 * scattered**2) & (rows != (row * len(rows) / 0.3).long())
+    return (alive & (frame <= frame.amax((1, 2, 3), keepdim=True) * (0.7 + 0.6 * clipping))).float()

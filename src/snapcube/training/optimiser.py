@@ -2,9 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from snapcube.training.recipe import Recipe
+
+
+def optimisers(weights: list[Tensor], recipe: Recipe, rate: Tensor) -> list[torch.optim.Optimizer]:
+    """They read `rate` on the device, and never wait for it."""
+    on_device: dict[str, Any] = {"fused": True, "capturable": rate.is_cuda}
+    if recipe.optimiser == "adam":
+        return [torch.optim.AdamW(weights, rate, weight_decay=recipe.weight_decay, **on_device)]
+    kernels = [weight for weight in weights if weight.ndim == 4 and min(weight.shape[:2]) > 1]
+    others = [weight for weight in weights if not any(weight is kernel for kernel in kernels)]
+    return [
+        *([Muon(kernels, rate, recipe.weight_decay)] if kernels else []),
+        *([torch.optim.Adam(others, rate, betas=(0.9, 0.99), **on_device)] if others else []),
+    ]
 
 
 class Muon(torch.optim.Optimizer):
@@ -13,7 +29,7 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, one at a time and in bfloat16, which costs more than our whole step on a CPU.
     """
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.9) -> None:
+    def __init__(self, kernels: Iterable[Tensor], lr: Tensor, weight_decay: float, momentum: float = 0.9) -> None:
         by_shape = defaultdict(list)
         for kernel in kernels:
             by_shape[kernel.shape].append(kernel)
@@ -27,11 +43,14 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             kernels = group["params"]
             gradients = torch.stack([torch.zeros_like(k) if k.grad is None else k.grad for k in kernels]).flatten(2)
-            velocity = self.state[kernels[0]].setdefault("velocity", torch.zeros_like(gradients))
-            velocity.mul_(group["momentum"]).add_(gradients)
-            updates = _orthogonalise(gradients.add_(velocity, alpha=group["momentum"]))
+            state = self.state[kernels[0]]
+            # In bfloat16, which is enough for a mean of ten steps and keeps checkpoints small.
+            velocity = state["velocity"] = state.get("velocity", torch.zeros_like(gradients)).bfloat16()
+            velocity.copy_(gradients.add(velocity, alpha=group["momentum"]))
+            updates = _orthogonalise(gradients.add_(velocity, alpha=group["momentum"])) * -group["lr"]
+            kept = 1 - group["lr"] * group["weight_decay"]
             for kernel, update in zip(kernels, updates, strict=True):
-                kernel.mul_(1 - group["lr"] * group["weight_decay"]).add_(update.view(kernel.shape), alpha=-group["lr"])
+                torch.addcmul(update.view(kernel.shape), kernel, kept, out=kernel)
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.files import check_writable
 from snapcube.fingerprint import fingerprint
 from snapcube.methods.catalogue import build_network
+from snapcube.methods.network import Network
 from snapcube.methods.weights import Weights, fitting_weights, shipped_path
 from snapcube.metrics import psnr
 from snapcube.reconstruction.devices import pick_device
@@ -46,8 +47,9 @@ def default_recipe(camera: Camera, method: str, start: Weights | None) -> Recipe
 
 
 def starting_weights(source: str | Path, camera: Camera, method: str | None = None) -> Weights:
-    """`method` is what the user has named, if anything."""
-    return fitting_weights(shipped_path("fast", camera.kind) if source == "default" else source, camera, method)
+    """A file, or `default` or `best` for shipped weights. `method` is what the user has named, if anything."""
+    name = {"default": "fast", "best": "best"}.get(str(source))
+    return fitting_weights(shipped_path(name, camera.kind) if name else source, camera, method)
 
 
 def train(
@@ -58,11 +60,13 @@ def train(
     *,
     validation: Mapping[str, Cube] | None = None,
     start: Weights | None = None,
+    teacher: Weights | None = None,
     device: str = "auto",
     report: Callable[[Trainer, LogEntry | None], None] = lambda trainer, entry: None,
 ) -> Weights:
     """Train, or go on from the checkpoint beside `output`. With no cubes, procedural scenes serve.
 
+    A `teacher` is distilled: most of each target is then its cube.
     `report` is called after each step, and given a log entry after each tenth of the budget.
     """
     output = Path(output)
@@ -71,27 +75,28 @@ def train(
     check_writable(output, kind=None)
     if recipe.steps is None and recipe.minutes is None:
         raise SnapcubeError("the recipe has no budget; give steps or minutes")
-    if start:
-        _check_start(start, recipe)
     truths = as_seen((validation or {}).items(), camera)
     torch.manual_seed(recipe.seed)
-    network = start.network if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
+    network = (
+        _started(start, recipe) if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
+    )
     free = ["steps", "minutes", "compile", *(["network"] if start else [])]  # to change between runs
     identity = {
         "recipe": {key: value for key, value in asdict(recipe).items() if key not in free},
         "camera": fingerprint(camera),
         "set of cubes": fingerprint([glance(cube) for cube in cubes.values()]),
         "start": fingerprint(network) if start else None,
+        "teacher": teacher and fingerprint(teacher.network),
     }
-    trainer = Trainer(network, cubes, camera, recipe, pick_device(device))
+    trainer = Trainer(network, cubes, camera, recipe, pick_device(device), teacher.network if teacher else None)
     checkpoint = output.with_suffix(".checkpoint")
     if checkpoint.exists():
         trainer.resume(checkpoint, identity)
-    weights = Weights.of(network, camera)
+    weights = Weights.of(trainer.mean, camera)
 
     def log_entry() -> LogEntry:
-        score = _validate(weights, camera, truths, str(trainer.accelerator.device)) if truths else None
-        return LogEntry(**asdict(trainer.progress), psnr=score)
+        score = _validate(weights, camera, truths, str(trainer.device)) if truths else None
+        return LogEntry(**trainer.summary(), psnr=score)
 
     main, saved, entry = trainer.accelerator.is_main_process, -math.inf, None
     while trainer.done < 1:
@@ -107,12 +112,13 @@ def train(
                 print(json.dumps(entry._asdict()), file=log)
         report(trainer, entry)
     weights.training.update(
-        asdict(trainer.progress),
+        trainer.summary(),
         recipe=asdict(recipe),
         scenes=list(cubes),
-        device=trainer.accelerator.device.type,
+        device=trainer.device.type,
         processes=trainer.accelerator.num_processes,
         start=start and start.training,
+        teacher=teacher and teacher.training,
         validation_psnr=(entry or log_entry()).psnr,
     )
     if main:
@@ -120,16 +126,19 @@ def train(
     return weights
 
 
-def _check_start(start: Weights, recipe: Recipe) -> None:
+def _started(start: Weights, recipe: Recipe) -> Network:
+    """The network of `start`, grown if the recipe asks for that."""
     if start.method != recipe.method:
         raise SnapcubeError(f"the starting weights are for {start.method}, and the recipe is for {recipe.method}")
-    settings = start.network.settings()
+    network = start.network.grown(recipe.network)
+    settings = network.settings()
     for key, asked in recipe.network.items():
         if (stored := settings.get(key, settings.get(plain(key, "_")))) != asked:
             raise SnapcubeError(
                 f"the recipe's [network] has {key} = {asked}, but the starting weights have {stored}; "
                 "take that line out, or train without them"
             )
+    return network
 
 
 @torch.compiler.set_stance("force_eager")

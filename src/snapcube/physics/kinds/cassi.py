@@ -121,22 +121,23 @@ class Cassi(Optics):
         # A real prism: fractional, and not linear.
         return tuple((rng.uniform(1, 3) * (bands - 1) * (band + rng.uniform(-0.1, 0.3) * band * (1 - band))).tolist())
 
-    def imperfect_frame(self, cube: Tensor, rng: Generator) -> Tensor:
-        """Half the time, through a mask that is softer and slightly off, and with light between the bands."""
-        if rng.random() >= 0.5:
-            return self.forward(cube)
+    def imperfect_frame(self, cube: Tensor, real: Tensor) -> Tensor:
+        """Half of them through a mask that is softer and slightly off, and with light between the bands."""
+        chance, contrast, *widths = torch.rand(4, len(cube), 1, 1, 1, device=cube.device)
+        real, mask = real & (chance < 0.5), self.mask
+        for axis, width in zip((2, 3), widths, strict=True):
+            mask = _blurred(mask, axis, 0.35 * torch.randn_like(width), 0.35 + 0.55 * width)
+        mask = torch.lerp(mask, self.mask.mean((1, 2, 3), keepdim=True), 0.3 * contrast**2)
+        frame = self.with_mask(torch.where(real, mask, self.mask)).forward(cube)
+        smeared = _blurred(frame, 3, torch.zeros_like(chance), 0.1 + 0.35 * self.spread / self.bands)
+        return torch.where(real, smeared, frame)
 
-        def taps(centre: float, width: float) -> Tensor:
-            return torch.from_numpy(-0.5 * ((np.arange(-2, 3) - centre) / width) ** 2).softmax(0)
 
-        def blurred(maps: Tensor, kernel: Tensor) -> Tensor:
-            padded = F.pad(maps, (2, 2, len(kernel) // 2, len(kernel) // 2), mode="replicate")
-            return F.conv2d(padded, upload(kernel, maps.device).repeat(maps.shape[1], 1, 1, 1), groups=maps.shape[1])
-
-        down, across = (taps(rng.normal(0, 0.35), rng.uniform(0.35, 0.9)) for _ in range(2))
-        mean = self.mask.mean((1, 2, 3), keepdim=True)
-        mask = torch.lerp(blurred(self.mask, down.outer(across)), mean, 0.3 * rng.random() ** 2)
-        return blurred(self.with_mask(mask).forward(cube), taps(0, 0.1 + 0.35 * self.spread / self.bands)[None])
+def _blurred(maps: Tensor, axis: int, centre: Tensor, width: Tensor | float) -> Tensor:
+    """Along one axis, each of the batch by its own Gaussian of five taps."""
+    taps = torch.stack([-0.5 * ((offset - centre) / width) ** 2 for offset in range(-2, 3)], 4).softmax(4)
+    padded = F.pad(maps, (2, 2, 0, 0) if axis == 3 else (0, 0, 2, 2), mode="replicate")
+    return (padded.unfold(axis, 5, 1) * taps).sum(4)
 
 
 def open_level(mask: Tensor) -> Tensor:

@@ -114,6 +114,11 @@ class Conditioning(nn.Module):
         self.base = nn.Parameter(torch.zeros(stages, 1, sum(sizes.values())))
         self.slopes = nn.Parameter(torch.zeros(stages, features + 2, sum(sizes.values())))
 
+    def insert(self, place: int, stages: int) -> None:
+        """Untrained stages, whose factors are all 1."""
+        for weight in self.parameters():
+            weight.data = torch.cat([weight[:place], weight.new_zeros(stages, *weight.shape[1:]), weight[place:]]).data
+
     def forward(self, features: Tensor, relative_noise: Tensor) -> list[Factors]:
         # Two more features from 0 to about 1.
         faint, heavy = (relative_noise / _FAINT_NOISE).square().log1p() / 6, (relative_noise / _HEAVY_NOISE).log1p() / 2

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +25,7 @@ FEATURE_LIMIT = 2  # each is within plus or minus this
 
 # Untrained, the guided filter has a strength of 1 / (1 + _RESISTANCE), and these settings.
 _RESISTANCE, _EPSILON, _NOISE, _LIMIT = 1.5, 1e-3, 3e-4, 0.02
+_INNER = (".first.", "high_pass")  # layers that reach the estimate only through others
 # What files call these layers.
 _STORED = {"conditioning": "dials", "smoothing": "palette", "denoiser": "refiner", "read_gradient": "read_evidence"}
 
@@ -30,6 +34,7 @@ class Unfolding(SubspaceMethod[Plan], Network[Plan]):
     """Stages that each see the estimate and its back-projected residual, and correct the estimate."""
 
     Config = FastConfig
+    conditioning: Conditioning
     tile_pixels, plan_bytes, cell = 200_000, 80 + Patterns.plan_bytes, CELL
     any_bands = static = True
 
@@ -44,6 +49,20 @@ class Unfolding(SubspaceMethod[Plan], Network[Plan]):
         target = mix(plan.basis.T / truth.shape[1], truth)  # errors are the same on the basis, and cheaper
         beyond = torch.linalg.vector_norm(truth, dim=(1, 2, 3)).square() / truth[0].numel() - _energy(target)
         return root_rmse(_energy(self.coefficients(plan, measurement) - target) + beyond.clamp(min=0))
+
+    def grown(self, settings: dict[str, Any]) -> Self:
+        """With more stages at the end: copies of the last, which take plain steps and whose CNNs change nothing yet."""
+        trained, added = len(self.stages), settings.get("stages", 0) - len(self.stages)
+        if added <= 0:
+            return self
+        grown, last = deepcopy(self), deepcopy(self.stages[-1])
+        for name, weight in last.named_parameters():
+            if not any(inner in name for inner in _INNER):
+                weight.data.zero_()
+        grown.config = replace(self.config, stages=trained + added)
+        grown.stages.extend(deepcopy(last) for _ in range(added))
+        grown.conditioning.insert(trained, added)
+        return grown
 
     def repeated(self) -> nn.ModuleList:
         return self.stages

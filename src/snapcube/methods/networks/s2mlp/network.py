@@ -132,7 +132,7 @@ class MaskGuidedS2MLP(Network[GuidedPlan]):
         return levels
 
     def _predict(self, head: nn.Module, features: Tensor, plan: GuidedPlan, measurement: Measurement) -> Tensor:
-        """The network sees frames of one bplanhtness, so its result is scaled back to the frame's."""
+        """The network sees frames of one brightness, so its result is scaled back to the frame's."""
         return head(features.float()) * (2 * measurement.exposure / (_BRIGHTNESS * plan.level * plan.optics.bands))
 
 
