@@ -19,8 +19,10 @@ def test_quick_arithmetic_equals_the_obvious_calls(shape):
     same(maps.correlate(frame, kernel), F.conv2d(frame, kernel[None, None], padding=2))
     same(maps.dot(fine, fine + 1), (fine * (fine + 1)).sum(1, keepdim=True))
     matrix = torch.rand(3, shape[1])
-    same(maps.mix(matrix, fine), torch.einsum("oi,bihw->bohw", matrix, fine))
+    for part in fine, fine[..., 1:]:
+        same(maps.mix(matrix, part), torch.einsum("oi,bihw->bohw", matrix, part))
     same(maps.outer(fine[:, :1], coarse[..., :1, :1]), fine[:, :1] * coarse[..., :1, :1])
+    same(maps.add_scaled(fine + 1, fine, coarse[..., :1, :1]), fine + 1 + fine * coarse[..., :1, :1])
     neighbours = fine.roll(1, 2) + fine.roll(-1, 2) + fine.roll(1, 3) + fine.roll(-1, 3)
     same(maps.high_pass(fine)[..., 1:-1, 1:-1], (fine - neighbours / 4)[..., 1:-1, 1:-1])
 

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.physics.maps import enlarge, outer, shrink, solve, whole_cells
+from snapcube.physics.maps import add_scaled, enlarge, outer, shrink, solve, whole_cells
 
 _LINE_CENTRE, _MOMENT_CENTRE = 6, 2  # the middle taps of the two filters' windows
 _ROUNDING = 1e-5  # of the moments: beside a lamp, the noise variance alone would be lost in rounding
@@ -40,7 +40,7 @@ def guided_filter(maps: Tensor, smoothing: Smoothing) -> Tensor:
     covariances = products - means * means[:, :1]
     slopes = strength * covariances / (covariances[:, :1].clamp(min=0) + smoothing.epsilon)
     offsets = strength * means - slopes * means[:, :1] - _wiener_residual(means, smoothing.noise) / smoothing.limit
-    change = enlarge(offsets).addcmul_(enlarge(slopes), brightness).addcmul_(maps, -strength)
+    change = add_scaled(enlarge(offsets).addcmul_(enlarge(slopes), brightness), maps, -strength)
     return maps.addcmul(change.clamp_(-1, 1), smoothing.limit)[..., :rows, :columns]
 
 

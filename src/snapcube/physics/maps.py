@@ -16,9 +16,11 @@ BLOCK = 8  # columns that a convolution along the rows handles at once
 
 def mix(matrix: Tensor, maps: Tensor) -> Tensor:
     """Apply an outputs x inputs matrix, or one for each of the batch, to the channels of every pixel."""
-    if maps.is_cpu and matrix.ndim == 2 and len(matrix) <= BLOCK:
-        return F.conv2d(maps, matrix.contiguous()[:, None, None].permute(0, 3, 1, 2))  # which makes it channels-last
-    return (maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT).unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
+    if maps.is_cpu and matrix.ndim == 2 and len(matrix) <= BLOCK and not maps.shape[3] % 2:
+        pairs = torch.eye(2)[:, None, None, :, None] * matrix[:, None, None]
+        return _in_groups(maps, pairs.flatten(0, 1).permute(0, 3, 1, 2))
+    mixed = maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT.contiguous()
+    return mixed.unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:
@@ -26,7 +28,19 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
     products = first * second
     if not products.is_cpu or products.shape[3] % BLOCK:
         return products.sum(1, keepdim=True)
-    return pixels(F.conv2d(blocks(products), torch.from_numpy(_block_sums(products.shape[1]))))
+    return _in_groups(products, torch.from_numpy(_block_sums(products.shape[1])).permute(0, 3, 1, 2))
+
+
+def _in_groups(maps: Tensor, kernel: Tensor) -> Tensor:
+    """A 1 x 1 convolution with few outputs, taken over a group of columns at once."""
+    grouped = F.conv2d(maps, kernel, stride=(1, kernel.shape[3])).permute(0, 2, 3, 1)
+    return grouped.reshape(len(maps), *maps.shape[2:], -1).permute(0, 3, 1, 2)
+
+
+def add_scaled(total: Tensor, maps: Tensor, factors: Tensor) -> Tensor:
+    """total += maps times batch x channels x 1 x 1 factors. Repeated along a row, they fill the vector units."""
+    row = factors.permute(0, 2, 3, 1).repeat(1, 1, maps.shape[3], 1).permute(0, 3, 1, 2)
+    return total.addcmul_(maps, row)
 
 
 def outer(image: Tensor, factors: Tensor) -> Tensor:
@@ -113,19 +127,19 @@ def enlarge(maps: Tensor) -> Tensor:
     return F.conv_transpose2d(padded, tents, stride=4, padding=6, groups=maps.shape[1])
 
 
-def block_kernel(kernel: Tensor, left: int = 0) -> Tensor:
-    """An outputs x rows x taps kernel on one map, as a kernel on `blocks` of it. `left` zeros go before the taps."""
+def block_kernel(kernel: Tensor) -> Tensor:
+    """An outputs x rows x taps kernel on one map, as a kernel on `blocks` of it."""
     outputs, rows, taps = kernel.shape
-    right = BLOCK - 1 + -(left + taps - 1) % BLOCK
-    shifted = F.pad(kernel, (left + BLOCK - 1, right)).unfold(2, left + taps + right, 1).flip(2)
+    right = BLOCK - 1 + -(taps - 1) % BLOCK
+    shifted = F.pad(kernel, (BLOCK - 1, right)).unfold(2, taps + right, 1).flip(2)
     return shifted.permute(2, 0, 1, 3).reshape(BLOCK * outputs, rows, -1, BLOCK).permute(0, 3, 1, 2)
 
 
 def correlate(frame: Tensor, kernel: Tensor) -> Tensor:
-    """One map with a small odd kernel, and zeros beyond its edges."""
+    """One map with an odd kernel of up to 9 x 9, and zeros beyond its edges."""
     rows, taps = kernel.shape
-    result = F.conv2d(blocks(frame), block_kernel(kernel[None], BLOCK - taps // 2), padding=(rows // 2, 1))
-    return pixels(result)[..., : frame.shape[3]]
+    padded = F.pad(frame, (taps // 2, BLOCK - taps // 2))
+    return pixels(F.conv2d(blocks(padded), block_kernel(kernel[None]), padding=(rows // 2, 0)))[..., : frame.shape[3]]
 
 
 def blocks(maps: Tensor) -> Tensor:
@@ -155,7 +169,7 @@ def solve(matrices: Tensor, sides: Tensor) -> Tensor:
 # Constant kernels are kept as arrays: a tensor would carry its first caller's inference mode or tracing with it.
 @cache
 def _block_sums(channels: int) -> np.ndarray:
-    return np.eye(BLOCK, dtype=np.float32).repeat(channels, 1)[..., None, None]
+    return np.eye(BLOCK, dtype=np.float32)[:, None, :, None].repeat(channels, 3)
 
 
 @cache

@@ -54,7 +54,7 @@ class Optics(ABC):
 
     @abstractmethod
     def windows(self, frame: Tensor) -> Tensor:
-        """D^T y: for each band, the part of the frame that it lights."""
+        """D^T y: for each band, the part of the frame that it lights. It may be a view of the frame."""
 
     def forward(self, cube: Tensor) -> Tensor:
         return self.disperse(self.mask * cube)
@@ -114,12 +114,13 @@ class Optics(ABC):
         """Whether distant bands print one pattern within the frame, but not along its edges."""
         return False
 
-    def with_stray_light(self, mean: Tensor) -> tuple[Self, Tensor]:
-        """Optics in which the flat spectrum stands for light that misses the mask's pattern, and each pixel's gain.
+    def stray_light(self, mean: Tensor) -> tuple[Tensor | None, Tensor]:
+        """What to add to each band's mask, if anything, and each pixel's gain.
 
-        `mean` is the mean frame of a flat scene. Dividing by the gains takes brightness's pattern out, if anything can.
+        With that added, the flat spectrum stands for light that misses the mask's pattern. `mean` is the mean frame of
+        a flat scene. Dividing by the gains takes brightness's pattern out, if anything can.
         """
-        return self, mean
+        return None, mean
 
     @staticmethod
     def spectral_response(mask: np.ndarray, sensitivity: np.ndarray | None) -> np.ndarray | None:
@@ -168,5 +169,5 @@ class SubspaceOptics:
         return self.optics.windows(frame)
 
     def masked(self, gathered: Tensor) -> Tensor:
-        """The second half."""
+        """The second half, which may overwrite what the first gave."""
         return mix(self.basis.T, self.optics.mask * gathered)

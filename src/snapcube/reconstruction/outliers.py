@@ -47,7 +47,7 @@ def outliers(frame: np.ndarray, ignored: np.ndarray, smeared: bool) -> tuple[np.
         suspects = _suspects(detail, limits.times, limits.share * mean)
         if not suspects.size:
             break
-        near = _around(frame.shape, *suspects, 2, _ALONG)
+        near = _around(frame.shape, suspects[0], suspects[1], 2, _ALONG)
         alone = _stand_alone(np.where(ignored[near], np.nan, frame[near]), detail[*suspects], smeared, limits)
         if not alone.any():
             break

@@ -46,7 +46,7 @@ class MaterialFit:
         in any of the squares is taken off (Laurent and Massart, 2000).
         """
         patterns, (colours, weights, residuals, sound), (directions, strengths) = self.patterns, cells, self.fine
-        if not patterns.checkable or patterns.misfit(cells) >= patterns.tuning.most_misfit:
+        if not patterns.checkable:
             return False
         reach = -(-patterns.spread // CELL)  # a guess spoils the residual of the cells that share its pixels
         unspoilt = -F.max_pool2d(-sound, (1, 2 * reach + 1), 1, (0, reach))
@@ -58,7 +58,8 @@ class MaterialFit:
         gains = directions[RANK:].square().sum(0)[:, None] / (precisions + _TYPICAL**-2) ** 2
         energy, noise = (gains * (directions.T @ squares[1:]) ** 2).sum(0), gains * precisions
         chance = noise.sum(0) + 2 * (rarity * noise.square().sum(0)).sqrt() + 2 * rarity * noise.amax(0)
-        return bool((energy - chance).max() > max(_WORTHWHILE, _SURE_SHARE * patterns.least_misfit) ** 2)
+        shown = (energy - chance).max() > max(_WORTHWHILE, _SURE_SHARE * patterns.least_misfit) ** 2
+        return bool(shown) and bool(patterns.misfit(cells) < patterns.tuning.most_misfit)
 
     def __call__(self, cells: Cells) -> Tensor:
         """The correction R X. Overlapping windows are fitted, and blended."""
@@ -137,4 +138,7 @@ def _windows(length: int, like: Tensor) -> list[tuple[slice, Tensor]]:
 
 def _summed(maps: Tensor, side: int, stride: int) -> Tensor:
     """Sums over squares, the last of which may be cut short."""
-    return F.avg_pool2d(F.pad(maps, (0, side - 1, 0, side - 1)), side, stride) * side**2
+    overhang = side - stride
+    return F.avg_pool2d(
+        F.pad(maps, (0, overhang, 0, overhang)) if overhang else maps, side, stride, ceil_mode=True, divisor_override=1
+    )

@@ -1,12 +1,13 @@
 """The patterns that spectra print on a frame, and how much of each a reconstruction has left there."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.physics.maps import box, high_pass, shrink
+from snapcube.physics.maps import box, high_pass, inner_high_pass, shrink
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics, SubspaceOptics
 from snapcube.physics.spectra import RANK
@@ -73,21 +74,23 @@ class Prior(NamedTuple):
 
 class PatternPlan(NamedTuple):
     narrow: SubspaceOptics
-    optics: Optics  # right for spectra of zero mean; the flat one stands for stray light
+    optics: Optics
+    stray: Tensor | None  # added to each band's mask, so that the flat spectrum stands for stray light
     gains: Tensor  # what frames are divided by
 
 
 class Patterns:
     """Built once for a camera. A `correction` is R X: 1 x bands x rows x columns of cells, relative to the exposure."""
 
-    plan_bytes = 148  # for each pixel, at 28 bands
+    plan_bytes = 152  # for each pixel, at 28 bands
 
     def __init__(self, reference: Optics) -> None:
         self.tuning = _TUNINGS.get(reference.kind, Tuning())
         self.gain = reference.mask.mean().clamp(min=1e-30) * reference.bands
         self.spectra = reference.basis(min(max(reference.bands, RANK + 1), _MOST_SPECTRA))
         self.smeared, self.spread = reference.disperses, reference.spread
-        optics, gains = reference.with_stray_light(self.gain)
+        stray, gains = reference.stray_light(self.gain)
+        optics = reference if stray is None else reference.with_mask(reference.mask + stray)
         patterns = high_pass(optics.even_frames(self.spectra) / gains)[0, :, 1:-1, 1:-1].flatten(1).double()
         self.gram = patterns @ patterns.T / reference.mask[0, 0, 1:-1, 1:-1].numel()
         contrast = float(self.gram.diagonal().mean() * reference.bands) ** 0.5
@@ -105,7 +108,7 @@ class Patterns:
         return Prior((spectra @ vectors).float(), strengths.clamp(min=0).float())
 
     def prepare(self, optics: Optics) -> PatternPlan:
-        return PatternPlan(optics.on(self.spectra[:, :RANK]), *optics.with_stray_light(self.gain))
+        return PatternPlan(optics.on(self.spectra[:, :RANK]), optics, *optics.stray_light(self.gain))
 
     def cells(self, plan: PatternPlan, measurement: Measurement, maps: Tensor, correction: Tensor | None) -> Tensor:
         """The `Cells` of B maps + correction, stacked. P has the correction's share added back, to fit it anew."""
@@ -117,7 +120,7 @@ class Patterns:
         if correction is not None:
             left, error = left - plan.optics.forward(self.enlarged(correction, smooth, exposure)), _TIGHTER * error
         left = left / plan.gains if self.smeared else left / plan.gains + maps[:, :1]
-        detail = high_pass(left / unit)[..., 1:-1, 1:-1]
+        detail = inner_high_pass(left / unit)
         power, least = detail.detach().square(), error**2 + (noise / exposure) ** 2
         if weight is None:
             weights, sound = (
@@ -130,7 +133,7 @@ class Patterns:
             whole = ((box(weight, 3) > 0.99) * (1 - holes))[..., 1:-1, 1:-1]
             weights = whole / (box(whole * power, 5) / (box(whole, 5) + 1e-6) + least)
         weights, detail = (F.pad(part[..., 1:-1, 1:-1], (2, 2, 2, 2)) for part in (weights, detail))  # not the rim
-        residuals = _adjoint_in_cells(plan.optics, high_pass(weights * detail) / plan.gains)
+        residuals = _adjoint_in_cells(plan, high_pass(weights * detail) / plan.gains)
         weights = weights if weight is None else box(weights, 7)  # or a few dead pixels would empty a whole cell
         weights = CELL**2 * F.avg_pool2d(weights, CELL, (CELL, 1 if self.smeared else CELL))
         if self.smeared:  # a cell's bands land on unlike weights; scaled to their harmonic mean, they stay separable
@@ -165,11 +168,15 @@ def _mixed(matrix: Tensor, maps: Tensor) -> Tensor:
     return (matrix @ maps.flatten(2)).unflatten(2, maps.shape[2:])
 
 
-def _adjoint_in_cells(optics: Optics, frame: Tensor) -> Tensor:
+def _adjoint_in_cells(plan: PatternPlan, frame: Tensor) -> Tensor:
     """A^T y, summed over each cell. Taking a cell's rows in turn spares a whole cube of memory."""
-    rows, columns = (length // CELL * CELL for length in optics.mask.shape[2:])
-    sums = frame.new_zeros(optics.bands, rows // CELL, columns)
-    for row in range(CELL):
-        lines = slice(row, rows, CELL)
-        sums.addcmul_(optics.mask[0, :, lines, :columns], optics.windows(frame[:, :, lines])[0, ..., :columns])
-    return (sums.unflatten(2, (-1, CELL)) @ sums.new_ones(CELL))[None]
+    optics, (rows, columns) = plan.optics, (length // CELL * CELL for length in plan.optics.mask.shape[2:])
+    first, *others = (
+        (optics.mask[..., row:rows:CELL, :columns], optics.windows(frame[:, :, row:rows:CELL])[..., :columns])
+        for row in range(CELL)
+    )
+    sums = torch.mul(*first)
+    for mask, windows in others:
+        sums.addcmul_(mask, windows)
+    sums = reduce(torch.add, sums.unflatten(3, (-1, CELL)).unbind(4))
+    return sums if plan.stray is None else sums.add_(F.avg_pool2d(plan.stray * frame, CELL), alpha=CELL**2)

@@ -52,7 +52,9 @@ class Cassi(Optics):
 
     def windows(self, frame: Tensor) -> Tensor:
         frame = turned(frame, self.direction, rows=2)
-        columns = frame.shape[-1] - self.spread
+        columns, step = frame.shape[-1] - self.spread, self.spread // max(self.bands - 1, 1)
+        if step and self.shifts == tuple(range(0, self.spread + 1, step)):  # then they are a view of the frame
+            return unturned(frame[:, 0].unfold(2, columns, step).transpose(1, 2), self.direction, rows=2)
 
         def window(shift: float) -> Tensor:
             left, right = (frame.narrow(-1, start, columns) for start in (math.floor(shift), math.ceil(shift)))
@@ -174,7 +176,7 @@ class RowConvolution(SubspaceOptics):
         return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]]
 
     def masked(self, gathered: Tensor) -> Tensor:
-        return gathered * self.mask
+        return gathered * self.mask if torch.is_grad_enabled() else gathered.mul_(self.mask)
 
 
 class RowPreconditioner:

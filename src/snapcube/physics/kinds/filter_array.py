@@ -1,6 +1,6 @@
 """Filter arrays: each pixel has a filter of its own."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -41,11 +41,10 @@ class FilterArray(Optics):
     def on(self, basis: Tensor) -> "PixelResponses":
         return PixelResponses(self, basis)
 
-    def with_stray_light(self, mean: Tensor) -> tuple[Self, Tensor]:
+    def stray_light(self, mean: Tensor) -> tuple[Tensor, Tensor]:
         """That is light which passed a neighbour's filter."""
         gains = self.coverage()
-        mask = (self.mask + (mean - gains) / self.bands).contiguous()
-        return self.with_mask(mask), gains.clamp(min=LEAST_GAIN * mean)
+        return (mean - gains) / self.bands, gains.clamp(min=LEAST_GAIN * mean)
 
     @staticmethod
     def random_mask(rows: int, columns: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarray:

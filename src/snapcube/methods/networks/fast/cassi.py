@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.methods.network import Trial, autocast
-from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling
+from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling, by_stage
 from snapcube.methods.networks.fast.unfolding import CELL, FEATURE_LIMIT, FEATURES, Unfolding, gate
 from snapcube.physics.kinds.cassi import Cassi, RowPreconditioner, open_level
-from snapcube.physics.maps import box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
+from snapcube.physics.maps import add_scaled, box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics, SubspaceOptics
 from snapcube.physics.spectra import RANK
@@ -35,6 +35,7 @@ class CassiPlan(NamedTuple):
     gain: Tensor  # what the optics were divided by
     openness: Tensor  # the mean of the mask after that
     optics: SubspaceOptics
+    brightness: SubspaceOptics  # of the flat spectrum alone
     contrast: SubspaceOptics  # with the mask less its local mean
     texture: Tensor  # that mask, for the CNN
     grey: SubspaceOptics  # of the flat spectrum, with no mask
@@ -61,8 +62,8 @@ class CassiStage(nn.Module):
         factors: Factors,
         precision: torch.dtype,
     ) -> tuple[Tensor, Hidden]:
-        stepped = _stepped(estimate, hidden, gradient, factors)
-        estimate = enlarge(self.pooling(correlation) * factors["step"]).add_(stepped)
+        estimate = enlarge(self.pooling(correlation) * factors["step"]).add_(estimate)
+        estimate = _stepped(estimate, hidden, gradient, factors["fit"], factors["gate"])
         seen = overwritten(correlation, {-2: texture, -1: gradient[:, :1]})  # the last two maps say least
         with autocast(estimate, precision):
             change, hidden = self.denoiser(estimate, seen, factors["bias"], hidden)
@@ -109,6 +110,7 @@ class FastCassi(Unfolding[CassiPlan]):
             level * optics.bands,
             openness.clamp(min=1e-3),
             padded.on(averaging),
+            padded.on(averaging[:, :1]),
             optics.with_mask(inner_contrast).on(averaging),
             _TEXTURE_GAIN * contrast.mean(1, keepdim=True),
             grey,
@@ -127,32 +129,35 @@ class FastCassi(Unfolding[CassiPlan]):
 
         grey = frame / (plan.coverage + _LEAST_COVERAGE)
         grey = plan.grey.adjoint(grey if weight is None else inpaint(grey, weight)) / (1 + _LEAST_COVERAGE)
+        factors = self.conditioning(plan.features, relative_noise)
+        factors |= {name: factors[name] * plan.variances for name in ("fit", "step")}
+        quiet, noisy = factors["quiet"] ** 2, (factors["noisy"] * relative_noise) ** 2
+        factors |= {"damping": _QUIET_DAMPING * quiet + _NOISE_DAMPING * noisy, "momentum": factors["momentum"] - 1}
         estimate, direction = with_channels(grey, RANK), torch.zeros_like(frame)
         hidden: Hidden = ()
-        for stage, factors in zip([*self.stages, None], self.conditioning(plan.features, relative_noise), strict=True):
-            factors |= {name: factors[name] * plan.variances for name in ("fit", "step")}
+        for stage, own in zip([*self.stages, None], by_stage(factors), strict=True):
             if stage is None:
                 estimate = self._smoothed(estimate, plan.features, relative_noise)
-            residual = frame - plan.optics.forward(estimate)
-            damping = _QUIET_DAMPING * factors["quiet"] ** 2 + _NOISE_DAMPING * (factors["noisy"] * relative_noise) ** 2
-            direction = plan.preconditioner(residual, damping, weight).addcmul(direction, factors["momentum"] - 1)
+            residual = frame - (plan.optics.forward(estimate) if hidden else plan.brightness.forward(grey))
+            direction = plan.preconditioner(residual, own["damping"], weight).addcmul(direction, own["momentum"])
             gathered = plan.optics.gathered(direction)
-            gradient = plan.optics.masked(gathered)
             if stage is not None:
                 correlation, texture = plan.contrast.masked(high_pass(gathered)), plan.texture.expand_as(grey)
-                estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, factors, self.precision)
-        return _stepped(estimate, hidden, gradient, factors)[..., :rows, :columns] * (level / plan.gain)
+                gradient = plan.optics.masked(gathered)
+                estimate, hidden = stage(estimate, hidden, gradient, correlation, texture, own, self.precision)
+        unit, gradient = level / plan.gain, plan.optics.masked(gathered)
+        return _stepped(estimate * unit, hidden, gradient, own["fit"] * unit, own["gate"])[..., :rows, :columns]
 
 
-def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, factors: Factors) -> Tensor:
-    """A step along the gradient, whose length the CNN gates."""
+def _stepped(estimate: Tensor, hidden: Hidden, gradient: Tensor, length: Tensor, gain: Tensor) -> Tensor:
+    """A step along the gradient, in place, whose length the CNN gates."""
     if not hidden:
-        return estimate.addcmul(gradient, factors["fit"])
+        return add_scaled(estimate, gradient, length)
     # The gate is at 1/2 resolution, so each row of lengths serves a pair of rows.
-    gated = _LONGEST_STEP * (gate(hidden, factors["gate"]) - _GATE_OFFSET).sigmoid()
-    lengths = outer(gated, torch.cat(2 * [factors["fit"]], 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
+    gated = gate(hidden, gain).sub_(_GATE_OFFSET).sigmoid_()
+    lengths = outer(gated, _LONGEST_STEP * torch.cat([length, length], 1)).permute(0, 2, 3, 1).flatten(2)[:, :, None]
     start, direction = (maps.permute(0, 2, 3, 1).flatten(2).unflatten(1, (-1, 2)) for maps in (estimate, gradient))
-    return start.addcmul(direction, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
+    return start.addcmul_(direction, lengths).view(len(estimate), *estimate.shape[2:], -1).permute(0, 3, 1, 2)
 
 
 def _mean(maps: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from snapcube.methods.network import autocast
-from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling
+from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling, by_stage
 from snapcube.methods.networks.fast.unfolding import CELL, FEATURE_LIMIT, FEATURES, Unfolding, gate
 from snapcube.physics.kinds.filter_array import LEAST_GAIN, FilterArray
 from snapcube.physics.maps import (
@@ -44,6 +44,7 @@ class Filters(NamedTuple):
     response: Tensor  # of each pixel
     whitening: Tensor  # a matrix that makes the responses uncorrelated
     whitened: Tensor
+    grey: Tensor  # the first of the responses, on its own
 
 
 class FilterPlan(NamedTuple):
@@ -65,24 +66,26 @@ class FilterStage(nn.Module):
     def forward(
         self,
         estimate: Tensor,
+        residual: Tensor,
         hidden: Hidden,
         frame: Tensor,
         weight: Tensor,
         filters: Filters,
         factors: Factors,
         precision: torch.dtype,
-    ) -> tuple[Tensor, Hidden]:
-        residual = (frame - dot(filters.response, estimate)).mul_(weight)
+    ) -> tuple[Tensor, Tensor, Hidden]:
+        """The new estimate, its weighted residual, and the CNN's state."""
         detail = correlate(residual, self.high_pass)
-        robust = box(detail.detach().square(), 3).add_(_LEAST_VARIANCE * factors["floor"] ** 3).rsqrt_() * weight
+        robust = box(detail.detach().square(), 3).add_(factors["floor"]).rsqrt_() * weight
         if hidden:
             robust = robust * F.interpolate(2 * gate(hidden, factors["gate"]).sigmoid(), scale_factor=2)
-        gradient = outer(detail * robust, _GRADIENT_SIZE * factors["gains"]).mul_(filters.whitened)
+        gradient = outer(detail * robust, factors["gains"]).mul_(filters.whitened)
         step = mix(filters.whitening.mT * factors["step"][..., 0].mT, self.pooling(gradient))
         seen = overwritten(gradient, {0: residual})  # brightness needs no high-pass
         with autocast(frame, precision):
             change, hidden = self.denoiser(estimate, seen, factors["bias"], hidden)
-        return change.add_(estimate).add_(enlarge(step)), hidden
+        estimate = change.add_(estimate).add_(enlarge(step))
+        return estimate, (frame - dot(filters.response, estimate)).mul_(weight), hidden
 
 
 class FastFilterArray(Unfolding[FilterPlan]):
@@ -109,26 +112,27 @@ class FastFilterArray(Unfolding[FilterPlan]):
         response = whole_cells(mix(basis.T, optics.mask), CELL)
         flat_field = response[:, :1].clamp(min=LEAST_GAIN * gain)
         response = response / flat_field
-        filters = Filters(response, whitening, mix(whitening.squeeze(0), response))
+        filters = Filters(response, whitening, mix(whitening.squeeze(0), response), response[:, :1].contiguous())
         return FilterPlan(basis, gain, flat_field, filters, features.clamp(-FEATURE_LIMIT, FEATURE_LIMIT))
 
     def coefficients(self, plan: FilterPlan, measurement: Measurement) -> Tensor:
         frame, noise, good, exposure = measurement
         rows, columns, level = *frame.shape[2:], exposure / plan.gain
         frame = whole_cells(frame, CELL) / (plan.flat_field * level)
-        weight = plan.filters.response[:, :1].contiguous() * (1 if good is None else whole_cells(good, CELL))
+        weight = plan.filters.grey if good is None else plan.filters.grey * whole_cells(good, CELL)
         nearby = box(weight, 3)
         grey = box(frame * weight, 3) / (nearby + 1e-3)
         grey = grey if good is None else inpaint(grey, (9 * nearby).clamp(max=1))
         scale = (box(box(grey.abs(), 5), 5) + _DARK).sqrt()  # evens out bright and dark regions
-        frame = frame / scale
+        frame, grey = frame / scale, grey / scale
 
-        estimate = with_channels(grey / scale, RANK)
-        hidden: Hidden = ()
-        for stage, factors in zip(self.stages, self.conditioning(plan.features, noise / exposure), strict=True):
-            estimate, hidden = stage(estimate, hidden, frame, weight, plan.filters, factors, self.precision)
+        factors = self.conditioning(plan.features, noise / exposure)
+        factors |= {"floor": _LEAST_VARIANCE * factors["floor"] ** 3, "gains": _GRADIENT_SIZE * factors["gains"]}
+        state = with_channels(grey, RANK), (frame - plan.filters.grey * grey).mul_(weight), ()
+        for stage, own in zip(self.stages, by_stage(factors), strict=True):
+            state = stage(*state, frame, weight, plan.filters, own, self.precision)
         # Brightness takes what is left of the residual, or less of it where there is noise.
-        residual, step = frame - dot(plan.filters.response, estimate), weight / (1 + _DAMPING * factors["fit"] ** 4)
-        estimate = overwritten(estimate, {0: estimate[:, :1].addcmul(residual, step)})
+        estimate, residual, _ = state
+        estimate = overwritten(estimate, {0: estimate[:, :1].addcdiv(residual, 1 + _DAMPING * own["fit"] ** 4)})
         estimate = self._smoothed(estimate, plan.features, noise / exposure)
         return estimate.mul_(scale * level)[..., :rows, :columns]

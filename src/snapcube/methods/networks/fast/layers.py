@@ -12,7 +12,7 @@ from snapcube.physics.spectra import RANK
 from snapcube.settings import Between
 
 Hidden = tuple[Tensor, ...]  # at each resolution, finest first; empty before the first stage
-Factors = dict[str, Tensor]  # one stage's conditioning, each batch x size x 1 x 1
+Factors = dict[str, Tensor]  # conditioning: each is batch x size x 1 x 1, or that for every stage
 
 # These parameters are scaled down where they are used, so that they learn more slowly.
 _BIAS_RATE = _WRITER_RATE = _SLOPE_RATE = 0.3
@@ -47,9 +47,9 @@ class Denoiser(nn.Module):
 
     def forward(self, estimate: Tensor, gradient: Tensor, bias: Tensor, hidden: Hidden) -> tuple[Tensor, Hidden]:
         """A change to the estimate. `gradient` is the back-projected residual, and is amplified by `gain`."""
-        fine = F.conv2d(gradient, self.gain * self.read_gradient.weight, stride=2).add_(self.read_estimate(estimate))
+        fine = self.read_estimate(estimate).add_(self.read_gradient(gradient), alpha=self.gain)
         fine = fine.add_(hidden[0]) if hidden else fine
-        coarse = self.down(fine).add_((_BIAS_RATE * bias.log()).to(fine.dtype))  # a sum of two types is far slower
+        coarse = self.down(fine).add_(bias.log().to(fine.dtype), alpha=_BIAS_RATE)  # a sum of two types is far slower
         coarse, deep = coarse.add_(hidden[1]) if hidden else coarse, hidden[2:]
         if self.deep is not None:
             coarse, deep = self.deep(coarse, deep)
@@ -119,13 +119,17 @@ class Conditioning(nn.Module):
         for weight in self.parameters():
             weight.data = torch.cat([weight[:place], weight.new_zeros(stages, *weight.shape[1:]), weight[place:]]).data
 
-    def forward(self, features: Tensor, relative_noise: Tensor) -> list[Factors]:
+    def forward(self, features: Tensor, relative_noise: Tensor) -> Factors:
         # Two more features from 0 to about 1.
         faint, heavy = (relative_noise / _FAINT_NOISE).square().log1p() / 6, (relative_noise / _HEAVY_NOISE).log1p() / 2
         noise = torch.cat([faint, heavy], 1).flatten(1).clamp(max=2)
         known = torch.cat([features.expand(len(noise), -1), noise], 1)
         factors = (self.base + _SLOPE_RATE * known @ self.slopes).exp()[..., None, None]
-        return [dict(zip(self.sizes, row.split(list(self.sizes.values()), 1), strict=True)) for row in factors]
+        return dict(zip(self.sizes, factors.split(list(self.sizes.values()), 2), strict=True))
+
+
+def by_stage(factors: Factors) -> list[Factors]:
+    return [dict(zip(factors, stage, strict=True)) for stage in zip(*map(Tensor.unbind, factors.values()), strict=True)]
 
 
 def _layer(

@@ -68,7 +68,7 @@ class Unfolding(SubspaceMethod[Plan], Network[Plan]):
         return self.stages
 
     def _smoothed(self, estimate: Tensor, features: Tensor, relative_noise: Tensor) -> Tensor:
-        strength, epsilon, noise, limit = self.smoothing(features, relative_noise)[0].values()
+        strength, epsilon, noise, limit = (part[0] for part in self.smoothing(features, relative_noise).values())
         share = strength / (strength + _RESISTANCE)
         return guided_filter(estimate, Smoothing(share, _EPSILON * epsilon**2, _NOISE * noise**2, _LIMIT * limit))
 
