@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from snapcube.metrics import evaluate, evaluate_spectrum
     from snapcube.physics.noise import Noise
     from snapcube.reconstruction.reconstructor import Reconstructor
+    from snapcube.reconstruction.references import White
 
 __all__ = [
     "Camera",
@@ -18,6 +19,7 @@ __all__ = [
     "Noise",
     "Reconstructor",
     "SnapcubeError",
+    "White",
     "evaluate",
     "evaluate_spectrum",
     "read_cube",
@@ -32,6 +34,7 @@ _MODULES = {
     "Noise": "physics.noise",
     "Reconstructor": "reconstruction.reconstructor",
     "SnapcubeError": "errors",
+    "White": "reconstruction.references",
     "evaluate": "metrics",
     "evaluate_spectrum": "metrics",
     "read_cube": "cube",

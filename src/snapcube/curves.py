@@ -11,6 +11,7 @@ from snapcube.files import FRAME_SUFFIXES, Table, read_mask, read_table, split_k
 from snapcube.files.stored import naming, shape_text
 from snapcube.files.wavelengths import COLUMN_NAME, listed, nanometres
 
+_MOST_BEYOND = 1 / 3  # of the light in a table of filters; a table with more lacks its band-pass
 _LEAST_NANOMETRES = 150  # above any percentage
 _WAVENUMBERS = re.compile(r"wave.?number|cm\W*1|1/cm")
 
@@ -50,15 +51,26 @@ def read_filters(
     with naming(path):
         if table.values.ndim != 2:
             raise SnapcubeError(f"a table of filters is 2-D, not {shape_text(table.values.shape)}")
-        known, curves = _split_wavelengths(table)
-        if known is None and span is not None:
-            known = np.linspace(span[0], span[-1], curves.shape[1])
+        known, curves = _filter_curves(table, span)
         if known is None:
             count = bands if wavelengths is None else len(wavelengths)
             return (curves.T if len(curves) == count != curves.shape[1] else curves), wavelengths
         if wavelengths is None:
             wavelengths = known if bands in (None, len(known)) else np.linspace(known.min(), known.max(), bands)
         return _band_means(curves, known, wavelengths), wavelengths
+
+
+def blocked_share(path: Path, wavelengths: np.ndarray | None, span: np.ndarray | None) -> float:
+    """How much of the light in a table of filters `read_filters` takes to be blocked."""
+    known, curves = _filter_curves(read_numbers(path), span)
+    if known is None or wavelengths is None or (share := _share_beyond(curves, known, wavelengths)) <= _MOST_BEYOND:
+        return 0
+    return share
+
+
+def _filter_curves(table: Table, span: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
+    known, curves = _split_wavelengths(table)
+    return np.linspace(span[0], span[-1], curves.shape[1]) if known is None and span is not None else known, curves
 
 
 def read_spectrum(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
@@ -90,6 +102,17 @@ def spectrum_in_bands(spectrum: np.ndarray, known: np.ndarray, wavelengths: np.n
     return means[0, 1:-1][np.argsort(order)]
 
 
+def band_integrals(curves: np.ndarray, known: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
+    """Filters x bands: what each curve collects of a spectrum that is linear between the bands, and level beyond."""
+    return curves @ (interpolation(wavelengths, known) * np.abs(np.gradient(known))).T
+
+
+def _share_beyond(curves: np.ndarray, known: np.ndarray, wavelengths: np.ndarray) -> float:
+    """How much of the light that these curves pass lies outside the bands' range."""
+    light = curves.clip(0).sum(0) * (np.abs(np.gradient(known)) if len(known) > 1 else 1)
+    return float(light[(known < wavelengths.min()) | (known > wavelengths.max())].sum() / (light.sum() or 1))
+
+
 def _split_wavelengths(table: Table) -> tuple[np.ndarray | None, np.ndarray]:
     """The wavelengths in a table, if any, and its other numbers with one curve in each row."""
     named = [index for index, name in enumerate(table.names) if COLUMN_NAME.search(name)]
@@ -116,9 +139,15 @@ def _resampled(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.
 
 
 def _band_means(curves: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Finely sampled curves are averaged around each band, so that a narrow peak between two bands is not lost."""
+    """Finely sampled curves are averaged around each band, so that a narrow peak between two bands is not lost.
+
+    Their tails beyond the bands count towards the end bands. More light than a tail holds is taken to be blocked.
+    """
     nearest = _resampled(curves, known, wanted)
     inside = (known >= wanted.min()) & (known <= wanted.max())
+    if 0 < _share_beyond(curves, known, wanted) <= _MOST_BEYOND and inside.sum() >= len(wanted):
+        integrals = band_integrals(curves, known, wanted)
+        return integrals / max(np.ptp(wanted) / max(len(wanted) - 1, 1), integrals.max() / curves.max())
     if inside.sum() < 2 * len(wanted):
         return nearest
     return _tent_means(curves[:, inside], known[inside], wanted, nearest)

@@ -124,7 +124,7 @@ def test_generators_follow_their_seed(design, snapshot):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("", "give one of --photo"),
+        ("", "give one of --calibration"),
         ("--generate mosaic --laser 450=450.npy", "--laser does not go with --generate"),
         ("--generate aperture --size 20", "--size must look like 256x256"),
         ("--generate aperture --size 99999x99999", "too large"),

@@ -62,8 +62,8 @@ def from_sweep(photo: Photograph, bands: Bands) -> Camera:
 
 def with_sensor(camera: Camera, sensor: Sensor) -> Camera:
     """Raises unless the sensor's crop and maps fit the camera's snapshots."""
-    camera = replace(camera, sensor=sensor)
-    camera.develop(np.zeros(sensor.crop[2:] if sensor.crop else camera.snapshot_shape, np.float32))
+    camera, dark = replace(camera, sensor=sensor), 0 if sensor.dark is None else sensor.dark
+    camera.develop(np.full(sensor.crop[2:] if sensor.crop else camera.snapshot_shape, np.median(dark), np.float32))
     return camera
 
 

@@ -18,6 +18,7 @@ from snapcube.camera.validation import band_count, checked_array, checked_word
 from snapcube.camera.writing import write_camera
 from snapcube.cube import Cube, as_cube, is_batch
 from snapcube.errors import SnapcubeError
+from snapcube.files import read_frame
 from snapcube.files.stored import finite_float32, naming, shape_text
 from snapcube.physics.kinds import KINDS
 from snapcube.physics.noise import Noise
@@ -36,7 +37,7 @@ class Camera(CameraModel):
         with naming(path):
             file = CameraFile(Path(path))
             camera = Camera.of(**file.optics())
-            return replace(camera, **file.others(camera.wavelengths))
+            return replace(camera, **file.others(camera.wavelengths, camera.snapshot_shape))
 
     def save(self, path: str | Path, overwrite: bool = False) -> list[Path]:
         """Write a commented camera file with its arrays beside it, and return all their paths."""
@@ -121,6 +122,10 @@ class Camera(CameraModel):
         snapshots = torch.stack([self.sensor.with_dark(self.unturned(frame[0])) for frame in frames])
         snapshots = snapshots if batch else snapshots[0]
         return snapshots if isinstance(scenes[0], Tensor) or snapshots.requires_grad else snapshots.numpy()
+
+    def read_frame(self, path: str | Path) -> np.ndarray:
+        """One of this camera's frames, in any format. The camera knows the size of one that has no header."""
+        return read_frame(path, self.frame_shapes)
 
     def develop(self, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
         """Check a raw frame and correct it: the float32 snapshot, and weights of 0 or 1 unless all pixels are good."""

@@ -1,6 +1,6 @@
 """Reading a camera file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,10 @@ class _SensorKeys:
     dark: float | str | None = None
     saturation: float | None = None
     bad_pixels: str | None = None
+    gain: str | None = None
+    resolution: list | None = None
+    region: list | None = None
+    bit_depth: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class _Keys:
     full_scale: float | None = None
     size: list | None = None
     filters: list | str | None = None
+    beyond: str | None = None
     step: float | None = None
     shifts: list | str | None = None
     direction: str = ""
@@ -97,14 +102,15 @@ class CameraFile:
             "direction": plain(keys.direction or "right", "-"),
         }
 
-    def others(self, wavelengths: np.ndarray | None) -> dict[str, Any]:
+    def others(self, wavelengths: np.ndarray | None, snapshot_shape: tuple[int, ...]) -> dict[str, Any]:
         """The rest of a camera's fields."""
         values = vars(self.keys) | vars(self.keys.sensor)
         names = [name for key, name in values.items() if isinstance(name, str) and key not in ("kind", "direction")]
         return {
             "sensitivity": self._per_band(self.keys.sensitivity, wavelengths),
             "noise": self.keys.noise,
-            "sensor": self._sensor(),
+            "sensor": self._sensor(snapshot_shape),
+            "beyond": self.keys.beyond and read_numbers(self.path.parent / self.keys.beyond).values,
             "files": (self.path, *(split_key(self.path.parent / name)[0] for name in names)),
         }
 
@@ -143,9 +149,10 @@ class CameraFile:
     def _per_band(self, source: list | str | None, wavelengths: np.ndarray | None) -> np.ndarray | list | None:
         return read_per_band(self.path.parent / source, wavelengths) if isinstance(source, str) else source
 
-    def _sensor(self) -> Sensor:
-        fields = dict(vars(self.keys.sensor))
-        for key, read in (("dark", read_mean_frame), ("bad_pixels", read_frame)):
-            if isinstance(fields[key], str):
-                fields[key] = read(self.path.parent / fields[key])
-        return Sensor(**fields)
+    def _sensor(self, snapshot_shape: tuple[int, ...]) -> Sensor:
+        fields = vars(self.keys.sensor)
+        files = {key: self.path.parent / name for key, name in fields.items() if isinstance(name, str)}
+        sensor = Sensor(**{key: value for key, value in fields.items() if key not in files})
+        shapes = sensor.frame_shapes(snapshot_shape)
+        maps = {key: (read_mean_frame if key == "dark" else read_frame)(file, shapes) for key, file in files.items()}
+        return replace(sensor, **maps)  # type: ignore[arg-type]

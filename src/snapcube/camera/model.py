@@ -13,6 +13,7 @@ from torch import Tensor
 from snapcube.camera.sensor import Sensor
 from snapcube.camera.validation import (
     band_count,
+    checked_beyond,
     checked_shifts,
     checked_transmissions,
     checked_word,
@@ -20,6 +21,7 @@ from snapcube.camera.validation import (
     positive_list,
 )
 from snapcube.errors import SnapcubeError
+from snapcube.files.raw import Shapes
 from snapcube.files.stored import check_size
 from snapcube.physics import orientation
 from snapcube.physics.kinds import KINDS
@@ -44,6 +46,8 @@ class CameraModel:
     sensitivity: np.ndarray | None = None  # per band
     noise: Noise | None = None  # None if unknown
     sensor: Sensor = field(default_factory=Sensor)
+    # Bands outside `wavelengths` that are modelled and not delivered: a row of their nm, then one for each filter.
+    beyond: np.ndarray | None = None
     files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from
     # The mask or the filters as they were given, if that was as a tensor that requires a gradient.
     learned: Tensor | None = field(default=None, init=False, compare=False, repr=False)
@@ -72,6 +76,8 @@ class CameraModel:
             raise SnapcubeError("wavelengths must rise or fall from band to band, without repeats")
         vars(self).update(mask=mask, filters=filters, wavelengths=wavelengths, sensitivity=sensitivity)
         vars(self).update(shifts=tuple(shifts.tolist()), learned=given if getattr(given, "requires_grad", 0) else None)
+        if self.beyond is not None:
+            vars(self).update(beyond=checked_beyond(self.beyond, filters, wavelengths))
         check_size(self.cube_shape)
         check_size(self.snapshot_shape)
 
@@ -108,6 +114,11 @@ class CameraModel:
     def snapshot_shape(self) -> tuple[int, int]:
         rows, columns, _ = self.cube_shape
         return (rows + self.spread, columns) if self.vertical else (rows, columns + self.spread)
+
+    @property
+    def frame_shapes(self) -> Shapes:
+        """Those that a raw frame with no header may have."""
+        return self.sensor.frame_shapes(self.snapshot_shape)
 
     @cached_property
     def spectral_response(self) -> np.ndarray | None:

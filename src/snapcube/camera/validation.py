@@ -84,6 +84,18 @@ def checked_transmissions(name: str, values: Any, dimensions: int) -> np.ndarray
     return array
 
 
+def checked_beyond(values: Any, filters: np.ndarray | None, wavelengths: np.ndarray | None) -> np.ndarray:
+    table = checked_array("beyond", values, (1, 2))
+    if filters is None or wavelengths is None or (np.diff(wavelengths) < 0).any() or len(table) != len(filters) + 1:
+        raise SnapcubeError(
+            "beyond needs filters and rising wavelengths, and holds a row of nm and one for each filter"
+        )
+    table = table.reshape(len(table), -1)
+    if (np.diff(table[0]) <= 0).any() or ((table[0] >= wavelengths[0]) & (table[0] <= wavelengths[-1])).any():
+        raise SnapcubeError("the wavelengths in beyond must rise, and lie outside the camera's")
+    return table
+
+
 def positive_list(name: str, values: Any, dtype: type) -> np.ndarray | None:
     if values is None:
         return None

@@ -30,6 +30,10 @@ _COMMENTS = {
     "dark": "Raw counts without light.",
     "saturation": "Raw values from here up are not trusted.",
     "bad_pixels": "A map, not zero where a pixel is never trusted.",
+    "beyond": "The filters' responses in bands outside the cube's range, whose light is modelled too.",
+    "gain": "A map, by which each pixel is multiplied after the dark is taken off.",
+    "resolution": "Rows and columns of the whole sensor.",
+    "region": "The part of the sensor that is read out: top, left, rows, columns.",
     "shot_bits": "The brightest pixel holds 2 ** shot_bits electrons.",
     "read": "Gaussian noise, as a share of the frame's mean.",
     "bit_depth": "The converter's bits.",
@@ -98,7 +102,7 @@ def _tables(camera: CameraModel) -> dict[str, dict[str, Any]]:
         values |= {"shifts": camera.shifts} if camera.step is None else {"step": camera.step}
         values["direction"] = camera.direction
     values |= {"bands": camera.bands} if camera.wavelengths is None else {"wavelengths": camera.wavelengths}
-    values["sensitivity"] = camera.sensitivity
+    values |= {"sensitivity": camera.sensitivity, "beyond": camera.beyond}
     return {"": values, "sensor": vars(camera.sensor), "noise": asdict(camera.noise) if camera.noise else {}}
 
 

@@ -1,6 +1,7 @@
 """Options and habits that commands share."""
 
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -56,6 +57,13 @@ def progress_bar() -> "Progress":
 
     console = Console(stderr=True)
     return Progress(console=console, transient=True, disable=not console.is_terminal or process_share()[0] > 0)
+
+
+def number_or_file(text: str | None) -> float | str | None:
+    """A number, perhaps in percent or with a decimal comma, or else a file's name."""
+    if text is None or not (match := re.fullmatch(r"(-?(?:\d+[.,]?\d*|\.\d+)) ?(%?)", text)):
+        return text
+    return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
 
 
 def is_folder(output: Path) -> bool:

@@ -16,6 +16,7 @@ from snapcube.cli.common import (
     Method,
     WeightsFile,
     is_folder,
+    number_or_file,
     output_option,
     process_share,
     progress_bar,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from snapcube.cube import Cube
+    from snapcube.files.raw import Shapes
     from snapcube.reconstruction.jobs import Job
     from snapcube.reconstruction.journal import Journal
 
@@ -40,7 +42,19 @@ def reconstruct(
     output: Annotated[Path, output_option("A file for one frame, whose extension chooses the format, or a folder.")],
     method: Method = "auto",
     weights: WeightsFile = None,
-    white: Annotated[str | None, typer.Option(help="A frame of a white target: gives reflectance.")] = None,
+    white: Annotated[str | None, typer.Option(help="Frames of a white target: gives reflectance.")] = None,
+    white_reflectance: Annotated[
+        str | None, typer.Option(help="The target's: 0.95, or a table over wavelength.", metavar="SHARE|FILE")
+    ] = None,
+    white_exposure: Annotated[float | None, typer.Option(help="The white's time in ms, if it differs.")] = None,
+    exposure: Annotated[float | None, typer.Option(help="The frames' time in ms, if the white's differs.")] = None,
+    dark: Annotated[
+        str | None, typer.Option(help="Frames without light, in place of the camera's.", metavar="FILE|LEVEL")
+    ] = None,
+    white_dark: Annotated[str | None, typer.Option(help="The same for the white.", metavar="FILE|LEVEL")] = None,
+    flat_fielded: Annotated[
+        bool, typer.Option("--flat-fielded", help="The camera has already divided the frames by a white.")
+    ] = False,
     affected: Annotated[
         Path | None, typer.Option(help="For one frame: write a map of the cube's pixels that bad pixels reach.")
     ] = None,
@@ -52,7 +66,7 @@ def reconstruct(
     """Turn snapshots into cubes. Into a folder, a second run does only what is missing."""
     import numpy as np
 
-    from snapcube import Camera, Reconstructor, read_frame
+    from snapcube import Camera, Reconstructor, White
     from snapcube.files import check_writable, count_frames, write_frame
     from snapcube.files.stored import naming, shape_text
     from snapcube.reconstruction.jobs import find_sources, plan
@@ -70,11 +84,18 @@ def reconstruct(
             raise SnapcubeError(f"{affected}: the map is for one frame, written to a file other than the cube's")
         check_writable(affected, "frame")
     camera = Camera.load(camera_file)
+    if not white and (white_reflectance or white_dark or white_exposure is not None):
+        raise SnapcubeError("--white-reflectance, --white-exposure and --white-dark need --white")
+    level, white_level, share = map(number_or_file, (dark, white_dark, white_reflectance))
+    references = find_sources([name for name in (white, level, white_level) if isinstance(name, str)])
     protect(
-        [job.output for job in jobs] or [output, *filter(None, [affected])], [*sources, white, weights, *camera.files]
+        [job.output for job in jobs] or [output, *filter(None, [affected])],
+        [*sources, *references, white_reflectance, weights, *camera.files],
     )
-    reconstructor, tally = Reconstructor(camera, method, weights, device, check, white), Tally()
-    if white:
+    target = White(white, 1 if share is None else share, white_exposure, white_level) if white else None
+    reconstructor = Reconstructor(camera, method, weights, device, check, target, level, exposure, flat_fielded)
+    tally = Tally()
+    if reconstructor.defects:  # the white's
         tally.add(reconstructor)
 
     def convert(frame: "np.ndarray") -> "Cube":
@@ -86,11 +107,11 @@ def reconstruct(
     if to_folder:
         typer.echo(chosen)
         try:
-            _many(jobs, convert, Journal(output, reconstructor.identity()), output, force)
+            _many(jobs, convert, Journal(output, reconstructor.identity()), output, force, camera.frame_shapes)
         finally:
             tally.show()
         return
-    frame, start = read_frame(sources[0]), time.perf_counter()
+    frame, start = camera.read_frame(sources[0]), time.perf_counter()
     with naming(sources[0]):
         cube = convert(frame)
     seconds = time.perf_counter() - start
@@ -105,7 +126,12 @@ def reconstruct(
 
 
 def _many(
-    jobs: "list[Job]", convert: "Callable[[np.ndarray], Cube]", journal: "Journal", folder: Path, force: bool
+    jobs: "list[Job]",
+    convert: "Callable[[np.ndarray], Cube]",
+    journal: "Journal",
+    folder: Path,
+    force: bool,
+    shapes: "Shapes",
 ) -> None:
     from snapcube.reconstruction.stream import stream
 
@@ -123,7 +149,7 @@ def _many(
         )
     free, written, failures = [job for job in missing if job not in blocked], 0, len(blocked)
     with progress_bar() as bar:
-        for error in bar.track(stream(free, convert, journal.save), len(free), description="Reconstructing"):
+        for error in bar.track(stream(free, convert, journal.save, shapes), len(free), description="Reconstructing"):
             if error:
                 failures += 1
                 print(f"error: {error}", file=sys.stderr)

@@ -74,11 +74,15 @@ class _Header:
 
 
 def header_of(data: Path) -> Path | None:
-    """A data file's own x.dat.hdr, or else x.hdr. With an unusual extension it must be just as long as that says."""
-    for header in _existing(data, [".hdr"]):
+    """A data file's own x.dat.hdr, or else x.hdr. With an unusual extension it must be just as long as that says.
+
+    So must a file beside x.img, which is how the raw frame x.raw lies beside its cube.
+    """
+    for header in existing(data, [".hdr"]):
         return header
-    shared = _existing(data.with_suffix(""), [".hdr"])
-    return next((header for header in shared if data.suffix.lower() in DATA_SUFFIXES or _fills(data, header)), None)
+    shared = existing(data.with_suffix(""), [".hdr"])
+    usual = data.suffix.lower() in (DATA_SUFFIXES[:1] if data.with_suffix(".img").exists() else DATA_SUFFIXES)
+    return next((header for header in shared if usual or _fills(data, header)), None)
 
 
 def data_of(header: Path) -> Path | None:
@@ -88,11 +92,11 @@ def data_of(header: Path) -> Path | None:
     def its_own(files: Iterator[Path]) -> list[Path]:
         return [file for file in files if file != header and (found := header_of(file)) and found.samefile(header)]
 
-    usual = its_own(_existing(stem, [DATA_SUFFIXES[0], "", *DATA_SUFFIXES[1:]]))
+    usual = its_own(existing(stem, [DATA_SUFFIXES[0], "", *DATA_SUFFIXES[1:]]))
     return next(iter(usual or sorted(its_own(stem.parent.glob(f"{glob.escape(stem.name)}.*")))), None)
 
 
-def _existing(stem: Path, suffixes: list[str]) -> Iterator[Path]:
+def existing(stem: Path, suffixes: list[str]) -> Iterator[Path]:
     spellings = (Path(f"{stem}{spelling}") for suffix in suffixes for spelling in (suffix, suffix.upper()))
     return filter(Path.is_file, spellings)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from snapcube.errors import SnapcubeError
-from snapcube.files import envi
+from snapcube.files import envi, raw
 from snapcube.files.stored import Contents, naming, parsing
 
 PICTURE_SUFFIXES = (".png", ".bmp", ".pgm", ".jpg", ".jpeg")
@@ -53,12 +53,15 @@ def format_of(path: Path) -> ModuleType:
 
 
 @contextmanager
-def open_contents(path: Path, label: str | None = None) -> Iterator[Contents]:
-    """List a file's arrays. Errors in the block start with `label`, by default the path."""
+def open_contents(path: Path, label: str | None = None, shapes: raw.Shapes = ()) -> Iterator[Contents]:
+    """List a file's arrays. Errors in the block start with `label`, by default the path.
+
+    `shapes` are those that a frame with no header may have.
+    """
     with naming(label or path), ExitStack() as stack:
         if path.stat().st_size == 0 and path.is_file():
             raise SnapcubeError("the file is empty")
-        opening = format_of(path).contents(path)
+        opening = raw.contents(path, shapes) if raw.is_raw(path) else format_of(path).contents(path)
         with parsing():
             contents = stack.enter_context(opening)
         yield contents

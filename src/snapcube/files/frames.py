@@ -10,27 +10,34 @@ import numpy as np
 from snapcube.errors import SnapcubeError
 from snapcube.files.formats import open_contents, split_key
 from snapcube.files.layout import bands_last, choose, grey, is_grey, is_plane
+from snapcube.files.raw import Shapes, is_raw
+from snapcube.files.record import Record, recorded
 from snapcube.files.stored import Contents, Stored, check_size, finite_float32, naming
 
 
-def read_frame(path: str | Path) -> np.ndarray:
-    """The file's one frame, as a 2-D float32 array of raw values."""
+def read_frame(path: str | Path, shapes: Shapes = ()) -> np.ndarray:
+    """The file's one frame, as a 2-D float32 array of raw values.
+
+    A frame with no header must have one of `shapes`, such as a camera's `frame_shapes`.
+    """
     file, key = split_key(path)
-    with open_contents(file) as contents:
+    with open_contents(file, shapes=shapes) as contents:
         stored = _frames(contents, key)
         if _count(stored) > 1:
             raise SnapcubeError(f"expected one frame, found {_count(stored)} pages")
         return _read(stored, 0)
 
 
-def read_frames(path: str | Path, pages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+def read_frames(path: str | Path, pages: Iterable[int] | None = None, shapes: Shapes = ()) -> Iterator[np.ndarray]:
     """The file's frames, or some by number, one at a time. After a bad page raises, `next` gives the one after."""
-    return map(operator.call, _readers(path, pages))
+    return map(operator.call, _readers(path, pages, shapes))
 
 
 def count_frames(path: str | Path) -> int:
     """How many frames `read_frames` gives, from the header alone."""
     file, key = split_key(path)
+    if is_raw(file):
+        return 1
     with open_contents(file) as contents:
         return _count(_frames(contents, key))
 
@@ -57,9 +64,9 @@ def white_of(path: str | Path) -> int | None:
     return None if white in (255, 65535) else white
 
 
-def _readers(path: str | Path, pages: Iterable[int] | None) -> Iterator[Callable[[], np.ndarray]]:
+def _readers(path: str | Path, pages: Iterable[int] | None, shapes: Shapes) -> Iterator[Callable[[], np.ndarray]]:
     file, key = split_key(path)
-    with open_contents(file) as contents:
+    with open_contents(file, shapes=shapes) as contents:
         stored = _frames(contents, key)
         count = _count(stored)
 
@@ -88,4 +95,5 @@ def _count(stored: Stored) -> int:
 
 def _read(stored: Stored, page: int) -> np.ndarray:
     pixels = grey(stored, stored.read(page if stored.pages else None))
-    return np.ascontiguousarray(finite_float32(pixels).reshape(_frame_shape(stored)))
+    record = (stored.record or Record())._replace(eight_bit=pixels.dtype == np.uint8)
+    return recorded(np.ascontiguousarray(finite_float32(pixels).reshape(_frame_shape(stored))), record)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from snapcube.errors import SnapcubeError
+from snapcube.files.record import Record
 
 MAX_VALUES = 2**30  # 4 GiB of float32: 2704 x 3376 x 117
 MAX_PIXELS = 2**26  # in one frame: 8192 x 8192
@@ -28,6 +29,7 @@ class Stored:
     pages: bool = False  # the first axis counts images
     colour: bool = False  # the last axis is RGB or RGBA
     spare: bool = False  # taken unasked only if nothing else fits
+    record: Record | None = None  # of a frame
 
     @classmethod
     def of(cls, values: object) -> "Stored":

@@ -34,6 +34,8 @@ class Method(nn.Module, ABC, Generic[Plan]):
     serves: ClassVar[type] = Optics  # the kind of camera, or all kinds
     learned: ClassVar[bool] = False
 
+    any_bands = True  # whether it serves other bands and shifts than those it was built for
+    any_lamp = False  # whether it does as well with filters that a lamp's spectrum has been multiplied into
     margin = 32  # pixels of context that a tile needs
     tile_pixels = 2**17  # the size of tile that suits it
     plan_bytes = 0  # about what it keeps for each pixel

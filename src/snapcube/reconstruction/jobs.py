@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from snapcube.errors import SnapcubeError
-from snapcube.files import FRAME_SUFFIXES, count_frames, files_of, natural_key, split_key
+from snapcube.files import FRAME_SUFFIXES, count_frames, files_of, natural_key, raw, split_key
 from snapcube.files.folders import entries
 
 
@@ -41,11 +41,15 @@ def find_sources(patterns: Sequence[str]) -> list[str]:
 def _matches(pattern: str) -> list[str]:
     path, key = split_key(pattern)
     if path.is_dir():
-        return [str(file) for file in entries(path) if file.suffix.lower() in FRAME_SUFFIXES]
+        return [str(file) for file in entries(path) if file.suffix.lower() in FRAME_SUFFIXES or _is_raw_frame(file)]
     if path.exists() or glob.escape(str(path)) == str(path):
-        return [pattern]
+        return [pattern if raw.data_of(path) == path else str(raw.data_of(path))]
     names = sorted(glob.glob(str(path), recursive=True), key=natural_key)  # noqa: PTH207
     return [source for name in names for source in _matches(f"{name}:{key}" if key else name)]
+
+
+def _is_raw_frame(file: Path) -> bool:
+    return file.suffix.lower() == ".raw" and raw.is_raw(file)
 
 
 def plan(sources: Sequence[str], folder: Path, suffix: str) -> list[Job]:

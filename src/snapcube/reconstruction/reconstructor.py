@@ -8,11 +8,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from snapcube.camera import Camera
+from snapcube.camera import Camera, recording
 from snapcube.cube import Cube, as_array
 from snapcube.errors import SnapcubeError
-from snapcube.files import read_frame
-from snapcube.files.stored import naming
+from snapcube.files.record import Record, record_of
 from snapcube.methods.weights import Weights
 from snapcube.physics.tensors import as_tensor, needs_gradient, torch_defaults
 from snapcube.reconstruction.agreement import Agreement, Verdict
@@ -21,16 +20,17 @@ from snapcube.reconstruction.clipping import raise_in_strips
 from snapcube.reconstruction.defects import Defects
 from snapcube.reconstruction.devices import pick_device, wait_for
 from snapcube.reconstruction.pipeline import Pipeline
-from snapcube.reconstruction.reflectance import Reflectance
+from snapcube.reconstruction.references import Frames, Lighting, White, darkened
 from snapcube.reconstruction.rig import Rig, RigFit
 
 
 class Reconstructor:
     """Turns one camera's snapshots into cubes, in the snapshots' units. Per-camera work happens once, here.
 
-    With `check`, a frame that is plainly not this camera's is refused. With `white`, a frame of a white target or its
-    file, cubes are reflectance. `method` and `reason` say what was chosen, and why. After a call, `agreement`, `noise`,
-    `defects` and `rig` describe that frame. They have no effect on the next.
+    With `check`, a frame that is plainly not this camera's is refused. With `white`, frames of a white target or a
+    `White`, cubes are reflectance; `exposure` is then the frames' own. `dark` replaces the camera's dark level.
+    `flat_fielded` frames have been divided by a white already. `method` and `reason` say what was chosen, and why.
+    After a call, `agreement`, `noise`, `defects` and `rig` describe that frame. They have no effect on the next.
 
     >>> camera = Camera.cassi(np.random.default_rng(0).integers(2, size=(32, 48)), step=2, bands=8)
     >>> Reconstructor(camera)(camera.capture(np.ones(camera.cube_shape)))
@@ -45,18 +45,25 @@ class Reconstructor:
         weights: str | Path | Weights | None = None,
         device: str = "auto",
         check: bool = True,
-        white: ArrayLike | str | Path | None = None,
+        white: Frames | White | None = None,
+        dark: Frames | None = None,
+        exposure: float | None = None,
+        flat_fielded: bool = False,
     ) -> None:
         self.camera, self.device = camera, pick_device(device)
         with torch.random.fork_rng(devices=[]):  # new layers draw their weights
             self.method, engine, self.reason = choose(camera, method, weights)
         self._engine, self._check = engine.place(self.device).eval(), check
-        self._prepare()
         self.agreement: Verdict | None = None
         self.noise: float | None = None
         self.defects: Defects | None = None
         self.rig = Rig()
-        self._reflectance = None if white is None else self._reflectance_for(white)
+        camera, self._bands = recording.widened(camera) if engine.any_bands else (camera, slice(None))
+        self._camera = darkened(recording.flat_fielded(camera) if flat_fielded else camera, dark)
+        self._lighting = self._lighting_by(white, exposure)
+        self._camera = self._lighting.camera if self._lighting else self._camera
+        self._record = Record()
+        self._prepare(self._camera)
 
     @torch_defaults()
     def __call__(self, snapshot: ArrayLike) -> Any:
@@ -67,39 +74,56 @@ class Reconstructor:
         frames = self._batch(snapshot)
         if not needs_gradient(snapshot):
             if self.camera.learned is not None:  # an optimiser may have changed it
-                self._prepare()
+                self._prepare(self.pipeline.camera)
             return self._cube(snapshot) if frames is None else [self._cube(frame) for frame in frames]
         if not self._engine.learned:
             raise SnapcubeError(f"gradients pass only through networks, not {self.method}; detach the snapshot")
-        pipeline = Pipeline(self.camera, self._engine, self.device, adaptive=False)
+        pipeline = Pipeline(self._camera, self._engine, self.device, adaptive=False)
         cubes = [self._differentiable(pipeline, frame) for frame in ([snapshot] if frames is None else frames)]
         return cubes[0] if frames is None else torch.stack(cubes)
 
     def identity(self) -> object:
         """All that a cube depends on, besides its frame."""
-        return self.camera, self._engine.identity(), self._reflectance and vars(self._reflectance)
+        return self._camera, self._bands, self._engine.identity(), self._lighting and self._lighting.identity()
 
     @torch.inference_mode()
-    def _prepare(self) -> None:
-        self.pipeline = Pipeline(self.camera, self._engine, self.device)
-        self._judge = Agreement(self.camera) if self._check else None
-        self._fit_rig = RigFit(self.camera)
+    def _prepare(self, camera: Camera) -> None:
+        self.pipeline = Pipeline(camera, self._engine, self.device)
+        self._judge = Agreement(camera) if self._check else None
+        self._fit_rig = RigFit(camera)
 
     @torch.inference_mode()
-    def _reflectance_for(self, white: ArrayLike | str | Path) -> Reflectance:
-        frame, label = (read_frame(white), white) if isinstance(white, str | Path) else (white, "the white frame")
-        with naming(label):
-            return Reflectance(self._turned_cube(frame), self.camera.wavelengths)
+    def _lighting_by(self, white: Frames | White | None, exposure: float | None) -> Lighting | None:
+        def solve(camera: Camera, frame: np.ndarray) -> Tensor:
+            self._prepare(camera)
+            return self._turned_cube(frame)
+
+        if white is None:
+            if exposure is not None:
+                raise SnapcubeError("an exposure counts only against a white's; give a white, or leave it out")
+            return None
+        white = white if isinstance(white, White) else White(white)
+        return Lighting(self._camera, white, exposure, self._bands, self._engine.any_lamp, solve)
+
+    def _follow(self, record: Record) -> None:
+        """Prepare for the region and the corrections that a frame's file records, unless the last one's were alike."""
+        if (record := record._replace(exposure=None, gain=None, eight_bit=False)) != self._record:
+            self._prepare(recording.as_recorded(self._camera, record))
+            self._record = record
 
     @torch.inference_mode()
     def _cube(self, raw: ArrayLike) -> Cube:
-        cube = self._turned_cube(raw)
-        cube = self._reflectance(cube) if self._reflectance else cube
-        return Cube(self.camera.unturned(cube.numpy()), self.camera.wavelengths)
+        lighting, record = self._lighting, record_of(raw)
+        self._follow(record)
+        cube = self._turned_cube(raw, lighting.scale(as_array(raw), record) if lighting else 1)
+        if lighting:
+            cube, self.noise = lighting(cube, self.pipeline.camera), self.noise and self.noise * lighting.counts
+        return Cube(self.camera.unturned(cube.numpy())[..., self._bands], self.camera.wavelengths)
 
-    def _turned_cube(self, raw: ArrayLike) -> Tensor:
-        camera, pipeline, raw = self.camera, self.pipeline, as_array(raw)
+    def _turned_cube(self, raw: ArrayLike, scale: float = 1) -> Tensor:
+        camera, pipeline, raw = self.pipeline.camera, self.pipeline, as_array(raw)
         snapshot, _ = camera.develop(raw)
+        snapshot = snapshot if scale == 1 else snapshot * np.float32(scale)
         self.defects = Defects.of(camera, raw, snapshot)
         weight = self.defects.weight()
         if self._judge:
@@ -111,7 +135,7 @@ class Reconstructor:
             pipeline = Pipeline(self.rig.applied(camera), self._engine, self.device)
         snapshot = snapshot - np.float32(self.rig.dark) if self.rig.dark else snapshot
         measurement = pipeline.measure(as_tensor(snapshot), None if weight is None else as_tensor(weight))
-        self.noise = float(measurement.noise)
+        self.noise = float(measurement.noise) / scale
         # Without blocking, a GPU copies to page-locked memory, which is many times quicker.
         cube = pipeline.solve(measurement).contiguous().to("cpu", non_blocking=True)
         wait_for(self.device)
@@ -119,9 +143,12 @@ class Reconstructor:
         return cube
 
     def _differentiable(self, pipeline: Pipeline, raw: Any) -> Tensor:
-        self.camera.develop(raw)  # which refuses a bad frame
-        cube = pipeline.forward(self.camera.sensor.cut(raw, "the frame").float())
-        return self.camera.unturned(self._reflectance(self.camera.turned(cube))) if self._reflectance else cube
+        camera, lighting = pipeline.camera, self._lighting
+        camera.develop(raw)  # which refuses a bad frame
+        cube = pipeline.forward(camera.sensor.cut(raw, "the frame").float())
+        if lighting:
+            cube = camera.unturned(lighting(camera.turned(cube), camera)) * lighting.scale(as_array(raw), Record())
+        return cube[..., self._bands]
 
     def _batch(self, snapshots: Any) -> list[Any] | None:
         """The frames of a list, or of batch x (1 x) rows x columns. A colour picture is no batch."""

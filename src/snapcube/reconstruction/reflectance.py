@@ -43,10 +43,10 @@ class Reflectance:
             gains = (lamp.float() + error).clamp(min=_DARK_SHARE) / shape / brightness
             strip.copy_(torch.where(brightness > _DARK_SHARE * level, gains, 0))
 
-    def __call__(self, cube: Tensor) -> Tensor:
-        """In place, unless a gradient is wanted."""
+    def __call__(self, cube: Tensor, part: tuple[slice, ...] = ()) -> Tensor:
+        """In place, unless a gradient is wanted. The cube may be of a `part` of the white's."""
         if cube.requires_grad:
-            return (cube * self.gains.to(cube.device, copy=True)) @ self.wiener.to(cube.device, copy=True)
-        for strip, gains in zip(cube.split(_STRIP), self.gains.split(_STRIP), strict=True):
+            return (cube * self.gains[part].to(cube.device, copy=True)) @ self.wiener.to(cube.device, copy=True)
+        for strip, gains in zip(cube.split(_STRIP), self.gains[part].split(_STRIP), strict=True):
             strip.copy_((strip * gains) @ self.wiener)
         return cube

@@ -11,19 +11,23 @@ import numpy as np
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.files import read_frames
+from snapcube.files.raw import Shapes
 from snapcube.reconstruction.jobs import Job
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def stream(
-    jobs: Sequence[Job], reconstruct: Callable[[np.ndarray], Cube], save: Callable[[Job, Cube], None]
+    jobs: Sequence[Job],
+    reconstruct: Callable[[np.ndarray], Cube],
+    save: Callable[[Job, Cube], None],
+    shapes: Shapes = (),
 ) -> Iterator[SnapcubeError | None]:
     """Do the jobs in order, and yield each one's error or None. At most two frames and two cubes are held at once.
 
-    The jobs after one that finds the disk full are not tried.
+    The jobs after one that finds the disk full are not tried. `shapes` are for frames with no header.
     """
-    frames = _frames(jobs)
+    frames = _frames(jobs, shapes)
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         reading, writing = reader.submit(next, frames, None), None
         for job in jobs:
@@ -45,10 +49,10 @@ def stream(
             yield _error_of(writing)
 
 
-def _frames(jobs: Sequence[Job]) -> Iterator[np.ndarray | SnapcubeError]:
+def _frames(jobs: Sequence[Job], shapes: Shapes) -> Iterator[np.ndarray | SnapcubeError]:
     for source, group in groupby(jobs, attrgetter("source")):
         wanted = [job.page or 0 for job in group]
-        pages = read_frames(source, wanted)
+        pages = read_frames(source, wanted, shapes)
         for _ in wanted:
             try:
                 yield next(pages)
