@@ -87,10 +87,10 @@ def test_two_processes_step_along_the_mean_of_their_gradients(lab, torchrun):
 
 @one_camera
 def test_starting_weights_must_have_the_recipes_network(lab, command):
-    Path("tiny.toml").write_text(TINY_FILE)
+    Path("tiny.toml").write_text(TINY_FILE + "fine = 8\n")
     code, _, error = command("train", "scenes", "--camera", "rig.toml", "--recipe", "tiny.toml", "--init", "default")
     assert code == 1
-    assert "[network] has stages = 1, but the starting weights have 5" in error
+    assert "[network] has fine = 8, but the starting weights have 24" in error
 
 
 @one_camera

@@ -47,7 +47,7 @@ class Network(Method[Plan]):
         return asdict(self.config)
 
     def grown(self, settings: dict[str, Any]) -> Self:
-        """With its trained weights, as much nearer to this [network] table as it can grow."""
+        """With its trained weights, as much nearer to this [network] table as it can grow or shrink."""
         return self
 
     def obstacle(self, optics: Optics) -> str | None:

@@ -114,10 +114,11 @@ class Conditioning(nn.Module):
         self.base = nn.Parameter(torch.zeros(stages, 1, sum(sizes.values())))
         self.slopes = nn.Parameter(torch.zeros(stages, features + 2, sum(sizes.values())))
 
-    def insert(self, place: int, stages: int) -> None:
-        """Untrained stages, whose factors are all 1."""
+    def resize(self, before: int, after: int) -> None:
+        """For another number of stages. New ones' factors are all 1, and any closing step keeps its own."""
         for weight in self.parameters():
-            weight.data = torch.cat([weight[:place], weight.new_zeros(stages, *weight.shape[1:]), weight[place:]]).data
+            new = weight.new_zeros(max(after - before, 0), *weight.shape[1:])
+            weight.data = torch.cat([weight[: min(before, after)], new, weight[before:]]).data
 
     def forward(self, features: Tensor, relative_noise: Tensor) -> Factors:
         # Two more features from 0 to about 1.

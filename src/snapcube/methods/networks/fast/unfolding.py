@@ -51,17 +51,16 @@ class Unfolding(SubspaceMethod[Plan], Network[Plan]):
         return root_rmse(_energy(self.coefficients(plan, measurement) - target) + beyond.clamp(min=0))
 
     def grown(self, settings: dict[str, Any]) -> Self:
-        """With more stages at the end: copies of the last, which take plain steps and whose CNNs change nothing yet."""
-        trained, added = len(self.stages), settings.get("stages", 0) - len(self.stages)
-        if added <= 0:
+        """Less its last stages, or with copies of the last that take plain steps and whose CNNs change nothing yet."""
+        if (stages := settings.get("stages", len(self.stages))) == len(self.stages):
             return self
         grown, last = deepcopy(self), deepcopy(self.stages[-1])
         for name, weight in last.named_parameters():
             if not any(inner in name for inner in _INNER):
                 weight.data.zero_()
-        grown.config = replace(self.config, stages=trained + added)
-        grown.stages.extend(deepcopy(last) for _ in range(added))
-        grown.conditioning.insert(trained, added)
+        grown.config = replace(self.config, stages=stages)
+        grown.stages = grown.stages[:stages].extend(deepcopy(last) for _ in range(stages - len(self.stages)))
+        grown.conditioning.resize(len(self.stages), stages)
         return grown
 
     def repeated(self) -> nn.ModuleList:
