@@ -125,3 +125,13 @@ def test_a_gpu_that_is_counted_but_cannot_be_used(monkeypatch):
     assert pick_device("auto").type == "cpu"
     with pytest.raises(SnapcubeError, match="the device cuda cannot be used"):
         pick_device("cuda")
+
+
+def test_a_cube_left_on_the_device_is_the_same_and_can_feed_a_model(small_camera, photograph):
+    camera = replace(small_camera, direction="up") if small_camera.physics.disperses else small_camera
+    snapshot, reconstruct = camera.capture(photograph(camera)), Reconstructor(camera, device="cpu")
+    (cube,) = reconstruct([snapshot], on_device=True)
+    np.testing.assert_array_equal(cube, reconstruct(snapshot).data)
+    model = torch.nn.Linear(camera.bands, 1)
+    model(cube).sum().backward()
+    assert model.weight.grad.all()

@@ -80,14 +80,13 @@ class _FittedSpectra:
 
     def __call__(self, measurement: Measurement) -> Tensor:
         found, cells = self._pass(measurement)
-        basis, correction = self.patterns.spectra[:, :RANK], None
+        fixed, correction = self.patterns.spectra[:, :RANK], None
+        basis = self.fit_basis(cells) if len(fixed) >= RANK else fixed  # first, as a GPU is waited for next
         if self.tiling.adaptive and self.fit_materials.is_needed(cells):
-            correction = self.fit_materials(cells)
+            basis, correction = fixed, self.fit_materials(cells)
             for remaining in reversed(range(self.patterns.tuning.passes - 1)):
                 found, cells = self._pass(measurement, found, correction, _UNSETTLED if remaining else 0)
                 correction = self.fit_materials(cells)
-        elif len(basis) >= RANK:
-            basis = self.fit_basis(cells)
         del cells  # before the cube takes its memory
 
         def cube(tile: Tile) -> Tensor:

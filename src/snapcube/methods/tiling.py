@@ -58,6 +58,7 @@ class Tiling:
 
     def __init__(self, camera: Camera, device: torch.device, pixels: int, margin: int, adaptive: bool) -> None:
         self.camera, self.device, self.adaptive = camera, device, adaptive
+        self.home = torch.device("cpu")  # of a cube from several tiles, which may not fit on the device
         self.rows, self.columns = camera.turned(camera.mask).shape[:2]
         room = _GPU_ROOM if device.type == "cuda" else 1
         self.tiles = tiles(
@@ -86,8 +87,10 @@ class Tiling:
         )
         if len(self.tiles) == 1:
             cube = next(inner)
-        else:  # NumPy asks for huge pages
-            cube = torch.from_numpy(np.empty((self.rows, self.columns, self.camera.bands), np.float32))
+        else:
+            shape = self.rows, self.columns, self.camera.bands
+            on_host = self.home.type == "cpu"  # where NumPy asks for huge pages
+            cube = torch.from_numpy(np.empty(shape, np.float32)) if on_host else torch.empty(shape, device=self.home)
             for tile in self.tiles:
                 cube[tile.rows.kept, tile.columns.kept] = next(inner)
         response = self.camera.spectral_response
@@ -106,7 +109,7 @@ class Tiling:
         """A tile's maps, for after the other tiles. Their pages go back to the system as the cube's fill up."""
         if len(self.tiles) == 1 or not maps.is_cpu:
             return maps
-        pages = torch.frombuffer(mmap.mmap(-1, maps.nbytes), dtype=maps.dtype)
+        pages = torch.frombuffer(mmap.mmap(-1, maps.nbytes, access=mmap.ACCESS_COPY), dtype=maps.dtype)
         return pages.view(*maps.shape[2:], -1).permute(2, 0, 1)[None].copy_(maps)
 
     def _cut(self, measurement: Measurement) -> Iterator[Measurement]:

@@ -40,9 +40,10 @@ def raised(cube: Tensor, optics: Optics, frame: Tensor, clipped: Tensor) -> Tens
 
 
 def raise_in_strips(cube: Tensor, camera: Camera, snapshot: np.ndarray, clipped: np.ndarray) -> None:
-    """The same in place, for a turned cube of any size."""
+    """The same in place, for a turned cube of any size, on any device."""
     frame, clipped = camera.turned(snapshot), camera.turned(clipped)
     for top in range(0, len(frame), _STRIP):
         if clipped[rows := slice(top, top + _STRIP)].any():
             strip = as_batch(cube[rows])
-            strip.copy_(raised(strip, camera.strip(rows), as_batch(frame[rows]), as_batch(clipped[rows])))
+            seen, flags = (as_batch(part[rows]).to(cube.device) for part in (frame, clipped))
+            strip.copy_(raised(strip, camera.strip(rows).to(cube.device), seen, flags))

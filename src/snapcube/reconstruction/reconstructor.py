@@ -66,8 +66,8 @@ class Reconstructor:
         self._prepare(self._camera)
 
     @torch_defaults()
-    def __call__(self, snapshot: ArrayLike) -> Any:
-        """A `Cube`, or a list of them for a batch of frames.
+    def __call__(self, snapshot: ArrayLike, *, on_device: bool = False) -> Any:
+        """A `Cube`, or a list of them for a batch of frames. `on_device` makes each a tensor on `device` instead.
 
         A tensor that requires a gradient gives a tensor, through which gradients reach it and the camera's mask.
         """
@@ -75,7 +75,9 @@ class Reconstructor:
         if not needs_gradient(snapshot):
             if self.camera.learned is not None:  # an optimiser may have changed it
                 self._prepare(self.pipeline.camera)
-            return self._cube(snapshot) if frames is None else [self._cube(frame) for frame in frames]
+            cubes = [self._cube(frame, on_device) for frame in ([snapshot] if frames is None else frames)]
+            cubes = [cube.clone() for cube in cubes] if on_device else cubes  # out of inference mode
+            return cubes[0] if frames is None else cubes
         if not self._engine.learned:
             raise SnapcubeError(f"gradients pass only through networks, not {self.method}; detach the snapshot")
         pipeline = Pipeline(self._camera, self._engine, self.device, adaptive=False)
@@ -112,15 +114,17 @@ class Reconstructor:
             self._record = record
 
     @torch.inference_mode()
-    def _cube(self, raw: ArrayLike) -> Cube:
+    def _cube(self, raw: ArrayLike, on_device: bool) -> Any:
         lighting, record = self._lighting, record_of(raw)
         self._follow(record)
-        cube = self._turned_cube(raw, lighting.scale(as_array(raw), record) if lighting else 1)
+        cube = self._turned_cube(raw, lighting.scale(as_array(raw), record) if lighting else 1, on_device)
         if lighting:
             cube, self.noise = lighting(cube, self.pipeline.camera), self.noise and self.noise * lighting.counts
+        if on_device:
+            return self.camera.unturned(cube)[..., self._bands]
         return Cube(self.camera.unturned(cube.numpy())[..., self._bands], self.camera.wavelengths)
 
-    def _turned_cube(self, raw: ArrayLike, scale: float = 1) -> Tensor:
+    def _turned_cube(self, raw: ArrayLike, scale: float = 1, on_device: bool = False) -> Tensor:
         camera, pipeline, raw = self.pipeline.camera, self.pipeline, as_array(raw)
         snapshot, _ = camera.develop(raw)
         snapshot = snapshot if scale == 1 else snapshot * np.float32(scale)
@@ -136,9 +140,11 @@ class Reconstructor:
         snapshot = snapshot - np.float32(self.rig.dark) if self.rig.dark else snapshot
         measurement = pipeline.measure(as_tensor(snapshot), None if weight is None else as_tensor(weight))
         self.noise = float(measurement.noise) / scale
+        pipeline.tiling.home = self.device if on_device else torch.device("cpu")
         # Without blocking, a GPU copies to page-locked memory, which is many times quicker.
-        cube = pipeline.solve(measurement).contiguous().to("cpu", non_blocking=True)
-        wait_for(self.device)
+        cube = pipeline.solve(measurement).contiguous().to(pipeline.tiling.home, non_blocking=True)
+        if not on_device:
+            wait_for(self.device)
         raise_in_strips(cube, pipeline.camera, snapshot, self.defects.clipped)
         return cube
 

@@ -47,6 +47,7 @@ class Reflectance:
         """In place, unless a gradient is wanted. The cube may be of a `part` of the white's."""
         if cube.requires_grad:
             return (cube * self.gains[part].to(cube.device, copy=True)) @ self.wiener.to(cube.device, copy=True)
+        self.gains, self.wiener = self.gains.to(cube.device), self.wiener.to(cube.device)
         for strip, gains in zip(cube.split(_STRIP), self.gains[part].split(_STRIP), strict=True):
             strip.copy_((strip * gains) @ self.wiener)
         return cube
