@@ -81,6 +81,7 @@ def test_a_large_mat_is_written_as_v73(tmp_path, monkeypatch):
 def test_saving_makes_no_copy_of_the_cube(tmp_path, monkeypatch, suffix, order):
     monkeypatch.setattr(matlab, "MAX_V5_BYTES", 100)
     monkeypatch.setattr(hdf5, "_BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("snapcube.files.planes._STRIP_BYTES", 2**16)
     CUBE.save(tmp_path / f"imports{suffix}")
     cube = Cube(np.ones((128, 128, 32), np.float32, order))
     tracemalloc.start()
@@ -130,3 +131,11 @@ def test_atomic_output_has_usual_permissions_and_survives_a_failed_rewrite(tmp_p
         raise KeyboardInterrupt
     assert (list(path.parent.iterdir()), path.read_text()) == ([path], "whole")
     assert path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("suffix", [".mat", ".hdr", ".tif", ".ome.tif"])
+def test_a_cube_written_in_strips_reads_back(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("snapcube.files.planes._STRIP_BYTES", 800)
+    cube = Cube(np.random.default_rng(0).random((11, 13, 7), np.float32)[..., 1:6], [4e2, 5e2, 6e2, 7e2, 8e2])
+    cube.save(tmp_path / f"cube{suffix}")
+    np.testing.assert_array_equal(read_cube(tmp_path / f"cube{suffix}").data, cube.data)

@@ -15,6 +15,7 @@ import numpy as np
 
 from snapcube.errors import SnapcubeError
 from snapcube.files.atomic import atomic_path
+from snapcube.files.planes import write_planes
 from snapcube.files.stored import Contents, Stored, calibrated, wavelength_entry
 from snapcube.files.wavelengths import labelled, listed
 
@@ -174,6 +175,6 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
     with atomic_path(path) as header_path, atomic_path(path.with_suffix(".img")) as data_path:
         header_path.write_text("".join(["ENVI\n", *(f"{key} = {value}\n" for key, value in fields.items())]))
         with data_path.open("wb") as file:
-            file.writelines(np.ascontiguousarray(band, "<f4").data for band in np.moveaxis(array, 2, 0))
+            write_planes(file, np.moveaxis(array, 2, 0))
         path.with_suffix(".img").unlink(missing_ok=True)
         path.unlink(missing_ok=True)

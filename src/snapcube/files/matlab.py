@@ -1,5 +1,6 @@
 """MATLAB's .mat: up to v7 through SciPy, and v7.3, which is HDF5 with every axis reversed."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -9,10 +10,12 @@ from typing import IO
 import numpy as np
 
 from snapcube.files.atomic import atomic_path
+from snapcube.files.planes import write_planes
 from snapcube.files.stored import NUMERIC_KINDS, Contents, Stored, variables
 
-MAX_V5_BYTES = 2**29  # the format ends at 2 GiB, but SciPy copies the whole array to write it
+MAX_V5_BYTES = 2**29  # the format ends at 2 GiB, but SciPy copies the whole array to read it
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
+_INT8, _INT32, _UINT32, _SINGLE, _MATRIX, _SINGLE_CLASS = 1, 5, 6, 7, 14, 7  # codes in v5
 _V73_TEXT = b"MATLAB 7.3 MAT-file"
 _V73_HEADER = _V73_TEXT.ljust(116) + bytes(8) + b"\x00\x02IM"  # text, subsystem offset, version, byte order
 
@@ -72,9 +75,28 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
 
 
 def _write_v5(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """SciPy takes eight times as long to reorder a cube, so the first array is written here.
+
+    That is a matrix element with four parts: its class, its shape, its name and its values, each padded to 8 bytes.
+    """
     from scipy.io import savemat
 
-    savemat(path, arrays, appendmat=False)
+    def tag(kind: int, size: int) -> bytes:
+        return struct.pack("<II", kind, size)
+
+    def part(kind: int, data: bytes) -> bytes:
+        return tag(kind, len(data)) + data + bytes(-len(data) % 8)
+
+    (name, array), *others = arrays.items()
+    head = part(_UINT32, struct.pack("<II", _SINGLE_CLASS, 0)) + part(_INT32, np.array(array.shape, "<i4").tobytes())
+    head += part(_INT8, name.encode()) + tag(_SINGLE, array.nbytes)
+    padding = bytes(-array.nbytes % 8)
+    with path.open("wb") as file:
+        savemat(file, {})
+        file.write(tag(_MATRIX, len(head) + array.nbytes + len(padding)) + head)
+        write_planes(file, np.atleast_3d(array).T)
+        file.write(padding)
+        savemat(file, dict(others))
 
 
 def _write_v73(path: Path, arrays: dict[str, np.ndarray]) -> None:

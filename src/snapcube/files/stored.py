@@ -86,10 +86,10 @@ def finite_float32(array: np.ndarray) -> np.ndarray:
     """The same values as float32, copied only if their type differs."""
     if array.dtype.kind not in NUMERIC_KINDS:
         raise SnapcubeError(f"holds {array.dtype} values, not real numbers")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         array = array.astype(np.float32, copy=False)
-    if not (np.isfinite(array.min()) and np.isfinite(array.max())):  # needs no array of flags
-        count = array.size - np.count_nonzero(np.isfinite(array))
+        total = array.sum()  # which needs no array of flags
+    if not np.isfinite(total) and (count := array.size - np.count_nonzero(np.isfinite(array))):
         raise SnapcubeError(f"{count:,} of {array.size:,} values are NaN or infinite")
     return array
 

@@ -12,6 +12,7 @@ import tifffile
 
 from snapcube.errors import SnapcubeError
 from snapcube.files.atomic import atomic_path
+from snapcube.files.planes import write_planes
 from snapcube.files.stored import Contents, Stored, calibrated, is_scaled, wavelength_entry
 from snapcube.files.tiff_tags import calibration_of, gdal_tags, wavelengths_of
 
@@ -87,14 +88,12 @@ def write(path: Path, name: str, array: np.ndarray, wavelengths: np.ndarray | No
     else:
         options |= {"planarconfig": "separate", "metadata": None}
     with atomic_path(path) as temporary:
-        tifffile.imwrite(
-            temporary,
-            (np.ascontiguousarray(plane, "<f4").tobytes() for plane in planes),  # NumPy's `tofile` can hide a full disk
-            shape=planes.shape[-array.ndim :],
-            dtype="<f4",
-            photometric="minisblack",
-            **options,
-        )
+        options |= {"shape": planes.shape[-array.ndim :], "dtype": "<f4", "photometric": "minisblack"}
+        place = tifffile.imwrite(temporary, returnoffset=True, **options)  # with room for the values
+        assert place
+        with temporary.open("r+b") as file:
+            file.seek(place[0])
+            write_planes(file, planes)
 
 
 def _ome_options(wavelengths: np.ndarray | None) -> dict[str, Any]:
