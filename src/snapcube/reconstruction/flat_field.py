@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from snapcube.camera import Camera
 from snapcube.errors import SnapcubeError
@@ -16,7 +17,8 @@ from snapcube.reconstruction.clipping import clipping_level
 
 _WIDE, _NARROW = 20, 5  # pixels over which shading is averaged: across cells, and once the filters are levelled
 _DARK_SHARE = 0.02  # of the mean; below it, a ratio is mostly noise
-_DEAD, _HOT = 0.2, 2.5  # times the pixels around
+_DEAD = 0.2  # times the pixels around
+_ODD, _SURE = 0.25, 9  # how far from those a pixel is dropped: as a share, and in median deviations
 _MOST_CLIPPED = 0.02
 _MOST_EQUATIONS = 4096
 _ROUGHNESS = 2  # of log L, as a random walk over the camera's range
@@ -50,7 +52,7 @@ def flat_field(camera: Camera, raw: np.ndarray) -> FlatField:
     ratio = np.divide(white, expected, out=shading.copy(), where=expected > _DARK_SHARE)
     ratio = np.where(clipped, np.maximum(ratio, shading), ratio)
     unlit = shading < _DARK_SHARE
-    bad = bad | (~unlit & ((ratio < _DEAD * shading) | (ratio > _HOT * shading)))
+    bad = bad | (~unlit & (_odd(ratio, shading, expected) | (ratio < _DEAD * shading)))
     if bad.mean() > 0.5:
         raise SnapcubeError("does not look like a white target: most of its pixels are far from their neighbours")
     recorded = np.where(bad, shading, ratio) * expected.clip(_TINY)
@@ -84,6 +86,17 @@ def _shading(white: np.ndarray, expected: np.ndarray, good: np.ndarray, side: in
     if (holes := wanted < _DARK_SHARE**2 * wanted.max()).any():
         return shading[tuple(distance_transform_edt(holes, return_distances=False, return_indices=True))]
     return shading
+
+
+def _odd(ratio: np.ndarray, shading: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Pixels far from the median of those around, which the edge of a shadow is not."""
+    deviation = np.abs(ratio - shading)
+    shot = np.sqrt(shading.clip(_TINY) / expected.clip(_DARK_SHARE))
+    limit = np.maximum(_ODD * shading, _SURE * np.median((deviation / shot)[shading > _DARK_SHARE]) * shot)
+    odd = deviation > limit
+    around = sliding_window_view(np.pad(ratio, _NARROW // 2, "symmetric"), (_NARROW, _NARROW))[odd]
+    odd[odd.copy()] = np.abs(ratio[odd] - np.median(around, (1, 2))) > limit[odd]
+    return odd
 
 
 def _lamp(camera: Camera, white: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
