@@ -97,11 +97,11 @@ def test_the_ends_of_a_broad_spectrum_show_an_offset_behind_a_real_prism(rigs, r
     assert float(mistake.split()[3]) == pytest.approx(5, abs=1)
 
 
-def test_a_mosaic_with_few_filters_can_only_suggest_another_start(rigs, reflectance):
+def test_a_mosaic_with_few_filters_shows_its_start(rigs, reflectance):
     truth = replace(rigs["mosaic"], mask=np.roll(rigs["mosaic"].mask, 1, 0))
     report = check_camera(rigs["mosaic"], [in_bands(truth, reflectance)])
-    assert not report.mistakes
-    assert "1 pixel lower" in report.undecided[0]
+    assert report.mistakes == ["the mask lies 1 pixel lower than the camera file has it"]
+    assert np.array_equal(report.camera.mask, truth.mask)
 
 
 @pytest.mark.parametrize("down", [0, 0.4])

@@ -13,18 +13,20 @@ from snapcube.calibration.conditions import saturated, with_rig
 from snapcube.calibration.dispersion import fit_dispersion
 from snapcube.calibration.findings import misplacements, wrong_step
 from snapcube.calibration.fit import Fit
+from snapcube.calibration.mosaic import check_mosaic
 from snapcube.calibration.orientation import Variant, variants
 from snapcube.calibration.placement import MovableMask, Placement
 from snapcube.calibration.regression import LARGE_GAIN, Sample, surely_better
 from snapcube.calibration.search import MAX_OFFSET, locate
 from snapcube.camera import Camera
+from snapcube.camera.masks import repeating_cell
+from snapcube.camera.recording import as_recorded
 from snapcube.errors import SnapcubeError
-from snapcube.physics.spectra import smooth_basis
+from snapcube.files.record import record_of
 from snapcube.reconstruction.agreement import Agreement
 
 _PREFERENCE = 1.15  # a variant must explain this many times as much as a plainer one
 _TOLERANCE = Placement(down=0.5, right=0.5, rotation=2, magnification=2)  # pixels, for errors that gain little
-_SMOOTH_RANK, _SMOOTHER = 4, 0.1  # spectra; the gain with them that is worth a mention
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,18 @@ class Report:
     mistakes: list[str]
     notes: list[str]  # errors within the tolerance
     camera: Camera | None  # with both corrected; None if the mask was not found
-    score: float  # the share of the frames' fine detail that the corrected mask predicts
+    score: float  # the share of what is `scored` that the corrected mask predicts
     undecided: list[str] = field(default_factory=list)  # what these frames cannot tell, and why
+    scored: str = "the fine detail"
 
 
 def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
     """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, saturation and blur."""
     if not len(frames):
         raise SnapcubeError("the check needs at least one frame")
+    if len({record_of(frame).region for frame in frames}) > 1:
+        raise SnapcubeError("the frames are of different regions of the sensor")
+    camera = as_recorded(camera, record_of(frames[0]))
     mistakes: list[str] = []
     notes: list[str] = []
     if (clipped := saturated(camera.sensor, frames)) is not None:
@@ -51,10 +57,13 @@ def check_camera(camera: Camera, frames: Sequence[np.ndarray]) -> Report:
         raise SnapcubeError("the frames differ in size")
     candidates = variants(replace(camera, sensitivity=None), developed[0][0].shape)  # the fitted spectra take it in
     plainest = candidates[0].camera
+    if not plainest.spread and (cell := repeating_cell(plainest.mask)) is not None and len(cell) * len(cell[0]) > 2:
+        found = check_mosaic(replace(plainest, sensitivity=camera.sensitivity), cell, developed)
+        mistakes += [*candidates[0].mistakes, *found.mistakes]
+        return Report(mistakes, notes, found.camera, found.score, found.undecided, "the contrast between its filters")
     given = Fit(*Sample.halves(plainest, developed), MovableMask(plainest), continuous=True)
 
-    find = _find_mosaic if given.mask.repeats and not plainest.spread else _find_mask
-    variant, fit, placement, undecided = find(given, candidates)
+    variant, fit, placement, undecided = _find_mask(given, candidates)
     if not fit.is_shown(placement):
         agreement = Agreement(plainest)
         if not any(agreement(*frame).wrong for frame in developed):
@@ -97,24 +106,6 @@ def _find_mask(given: Fit, candidates: list[Variant]) -> Found:
     if all(surely_better(fit.errors(moved), given.errors(other)) for moved, other in pairs):
         return variant, fit, best.unblurred(), ""
     return candidates[0], given, unmoved, ""
-
-
-def _find_mosaic(given: Fit, candidates: list[Variant]) -> Found:
-    """Every cell shows the same few values, which another layout would give under another spectrum.
-
-    So a move must do with a smooth spectrum what the camera file cannot do with any.
-    """
-    spectra = smooth_basis(np.linspace(0, 1, given.mask.camera.bands), _SMOOTH_RANK).numpy().T
-    smooth = replace(given, spectra=spectra)
-    variant, fit, best = _located(smooth, candidates)
-    confined = given.mask.camera.bands > 2 * _SMOOTH_RANK  # or the smooth spectra would fit peaks too
-    if confined and surely_better(fit.errors(best), given.errors(Placement()), LARGE_GAIN):
-        return variant, replace(fit, spectra=None), best, ""
-    undecided = ""
-    if surely_better(fit.errors(best), smooth.errors(Placement()), _SMOOTHER):
-        findings = " and ".join([*variant.mistakes, *misplacements(variant.camera, best).values()])
-        undecided = f"whether the light has narrow peaks, or {findings}"
-    return candidates[0], given, Placement(), undecided
 
 
 def _find_dispersion(variant: Variant, fit: Fit, across: Placement) -> Found:

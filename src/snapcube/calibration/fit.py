@@ -30,7 +30,7 @@ _LBFGS = {"eps": 0.005, "ftol": 2e-4, "maxiter": 20, "maxls": 5}
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A mask against the frames. Each patch's spectrum is free in every band, unless `spectra` confines it.
+    """A mask against the frames. Each patch's spectrum is free in every band.
 
     With `continuous` light may also lie between the bands, at every pixel of a prism's dispersion.
     """
@@ -39,7 +39,6 @@ class Fit:
     test: Sample
     mask: MovableMask
     continuous: bool = False
-    spectra: np.ndarray | None = None  # K x bands
     _errors: dict[Placement, np.ndarray] = field(default_factory=dict, init=False)
 
     def patterns(self, patches: Patches, placement: Placement) -> np.ndarray:
@@ -50,8 +49,7 @@ class Fit:
             lags = np.arange(camera.spread + 1)
             nearest = np.abs(lags[:, None] - shifts).argmin(1)
             return patches.patterns(lambda part: _bands(behind(part), nearest), lags)
-        patterns = patches.patterns(behind, shifts)
-        return patterns if self.spectra is None else np.einsum("kb,nbyx->nkyx", self.spectra, patterns)
+        return patches.patterns(behind, shifts)
 
     def errors(self, placement: Placement) -> np.ndarray:
         """Of the test patches, which no placement is fitted to."""

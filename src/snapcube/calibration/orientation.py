@@ -11,7 +11,7 @@ from snapcube.camera.mismatch import mismatch
 from snapcube.errors import SnapcubeError
 
 # Whether the mask is transposed, then its row and column order.
-_ORIENTATIONS = {
+ORIENTATIONS = {
     (False, 1, 1): "",
     (False, -1, 1): "flipped top to bottom",
     (False, 1, -1): "flipped left to right",
@@ -39,7 +39,7 @@ def variants(camera: Camera, shape: tuple[int, ...]) -> list[Variant]:
     directions = [camera.direction, _OTHER_AXIS[camera.direction]] if camera.spread else [camera.direction]
     for may_stretch, direction in product((False, True), directions):
         found = []
-        for (transposed, row_order, column_order), description in _ORIENTATIONS.items():
+        for (transposed, row_order, column_order), description in ORIENTATIONS.items():
             mask = (camera.mask.swapaxes(0, 1) if transposed else camera.mask)[::row_order, ::column_order]
             down, across = np.subtract(shape, mask.shape[:2])
             spread, sideways = (down, across) if direction in ("down", "up") else (across, down)

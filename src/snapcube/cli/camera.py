@@ -200,7 +200,7 @@ def check(
     if report.camera:
         corrected = "once corrected, " if report.mistakes or report.notes else ""
         verdict = "fails" if report.mistakes else "passes"
-        typer.echo(f"{path} {verdict}; {corrected}its mask explains {report.score:.0%} of the fine detail")
+        typer.echo(f"{path} {verdict}; {corrected}its mask explains {report.score:.0%} of {report.scored}")
         if output:
             protect(camera_files(output, report.camera), [*files, *camera.files])
             typer.echo(f"wrote {', '.join(map(str, report.camera.save(output, force)))}")
