@@ -136,7 +136,7 @@ class _Smoothness:
 def _layouts(size: tuple[int, ...], shape: tuple[int, ...]) -> list[_Layout]:
     """Every way round and every start, the file's own first."""
     places, layouts = repeated(np.arange(shape[0] * shape[1]).reshape(shape), size), []
-    starts = [sorted(np.arange(length) - (length - 1) // 2, key=abs) for length in shape]
+    starts = [sorted(range(-((length - 1) // 2), length // 2 + 1), key=abs) for length in shape]
     for (transposed, row_order, column_order), turn in ORIENTATIONS.items():
         if not transposed or shape[0] == shape[1]:
             cell = (places.T if transposed else places)[::row_order, ::column_order][: shape[0], : shape[1]]

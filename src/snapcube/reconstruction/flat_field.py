@@ -95,7 +95,7 @@ def _odd(ratio: np.ndarray, shading: np.ndarray, expected: np.ndarray) -> np.nda
     limit = np.maximum(_ODD * shading, _SURE * np.median((deviation / shot)[shading > _DARK_SHARE]) * shot)
     odd = deviation > limit
     around = sliding_window_view(np.pad(ratio, _NARROW // 2, "symmetric"), (_NARROW, _NARROW))[odd]
-    odd[odd.copy()] = np.abs(ratio[odd] - np.median(around, (1, 2))) > limit[odd]
+    odd[odd.copy()] = np.abs(ratio[odd] - np.median(around.reshape(-1, _NARROW**2), 1)) > limit[odd]
     return odd
 
 
