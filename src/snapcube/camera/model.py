@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +58,7 @@ class CameraModel:
         checked_word("kind", self.kind, KINDS)
         checked_word("direction", self.direction, orientation.OPPOSITE)
         given = self.mask if self.filters is None else self.filters
-        shifts = checked_shifts(self.shifts, self.direction, self.physics)
+        shifts = checked_shifts(self.shifts, self.direction, KINDS[self.kind])
         filters = None if self.filters is None else checked_transmissions("filters", self.filters, 2)
         mask = (
             checked_transmissions("the mask", self.mask, 3) if filters is None else filter_map(self.mask, len(filters))
@@ -66,7 +67,7 @@ class CameraModel:
         sensitivity = positive_list("sensitivity", self.sensitivity, np.float32)
         band_count(
             None,
-            mask=mask[0, 0] if filters is None and (mask.shape[2] > 1 or not self.physics.disperses) else None,
+            mask=mask[0, 0] if filters is None and (mask.shape[2] > 1 or not KINDS[self.kind].disperses) else None,
             filters=None if filters is None else filters[0],
             shifts=shifts,
             wavelengths=wavelengths,
@@ -83,8 +84,22 @@ class CameraModel:
 
     @property
     def physics(self) -> type[Optics]:
-        """The class of this kind of camera's optics."""
-        return KINDS[self.kind]
+        """The class of this camera's optics: that of its kind, or of a special case such as a mosaic."""
+        return self._recognised[0]
+
+    @property
+    def subkind(self) -> str:
+        """The name of that class, by which shipped weights and recipes are found."""
+        return self.physics.subkind or self.kind
+
+    @cached_property
+    def _recognised(self) -> tuple[type[Optics], dict[str, Any]]:
+        """A mask that is being optimised will not stay a special case."""
+        kind = KINDS[self.kind]
+        for special in kind.__subclasses__() if self.learned is None or self.filters is not None else ():
+            if (fields := special.recognised(self.mask, self.filters)) is not None:
+                return special, fields
+        return kind, {}
 
     @property
     def bands(self) -> int:
@@ -156,7 +171,8 @@ class CameraModel:
     def _turned_optics(self, rows: slice, columns: slice, gains: np.ndarray | None) -> Optics:
         mask = self.learned if self.learned is not None and self.filters is None else self.mask
         entries = orientation.turned(mask, self.direction)[rows, columns]  # type: ignore[type-var]
-        return self.physics(as_batch(self._transmission(entries, gains)), self.shifts, self.wavelengths)
+        physics, fields = self._recognised
+        return physics(as_batch(self._transmission(entries, gains)), self.shifts, self.wavelengths, **fields)
 
     def _transmission(self, entries: np.ndarray | Tensor, gains: np.ndarray | None) -> Tensor:
         if self.filters is None:

@@ -36,11 +36,11 @@ def check_network(name: str, settings: dict[str, Any]) -> None:
 
 
 def build_method(name: str, kind: str, bands: int, settings: dict[str, Any]) -> Method:
-    """An untrained method for one kind of camera. The one made for the narrowest kind is preferred."""
+    """An untrained method for one kind of camera. The narrowest kind's is preferred, and a subkind's comes last."""
     if is_custom(name):
         return CustomNetwork.named(name, settings)
     physics = KINDS[kind]
-    for served in physics.__mro__:
+    for served in (*physics.__mro__, *physics.__subclasses__()):
         for method in REGISTERED:
             if (method.name, method.serves) == (name, served):
                 return method(configured(method.Config, settings), physics, bands)

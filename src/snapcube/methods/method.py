@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from snapcube.camera import Camera
+from snapcube.errors import SnapcubeError
 from snapcube.methods.bracketing import bracketed
 from snapcube.methods.replay import Replay
 from snapcube.methods.tiling import Tiling
@@ -31,7 +33,7 @@ class Method(nn.Module, ABC, Generic[Plan]):
 
     name: str
     Config: ClassVar[type] = NoSettings  # a dataclass, filled from a recipe's [network] table and stored with weights
-    serves: ClassVar[type] = Optics  # the kind of camera, or all kinds
+    serves: ClassVar[type[Optics]] = Optics  # the kind of camera, or all kinds
     learned: ClassVar[bool] = False
 
     any_bands = True  # whether it serves other bands and shifts than those it was built for
@@ -53,6 +55,10 @@ class Method(nn.Module, ABC, Generic[Plan]):
     def place(self, device: torch.device) -> Self:
         """Make ready to run there."""
         return self.to(device)
+
+    def check_serves(self, camera: Camera) -> None:
+        if not issubclass(camera.physics, self.serves):
+            raise SnapcubeError(f"{self.name} serves only {self.serves.description}, and this camera is none")
 
     def identity(self) -> object:
         """All that its results depend on, besides the camera and the frame."""

@@ -73,6 +73,7 @@ class Weights:
     def check_fits(self, camera: Camera) -> None:
         if self.kind != camera.kind:
             raise SnapcubeError(f"these weights are for a {self.kind} camera, and this is a {camera.kind} camera")
+        self.network.check_serves(camera)
         if self.network.any_bands:
             return
         if len(self.shifts) != camera.bands:

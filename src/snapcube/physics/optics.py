@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -35,9 +35,16 @@ class Optics(ABC):
     direction: str = "right"
 
     kind: ClassVar[str]  # its name in a camera file
+    subkind: ClassVar[str] = ""  # the name of a special case of a kind, which is recognised from the mask
+    description: ClassVar[str] = "a camera of its own kind"  # for messages
     disperses: ClassVar[bool] = False  # whether that file has shifts and a direction
     whole_rows: ClassVar[bool] = False  # whether tiles must span whole rows
     designs: ClassVar[dict[str, Design]]  # cameras for simulations; the first is the demo's
+
+    @classmethod
+    def recognised(cls, mask: np.ndarray, filters: np.ndarray | None) -> dict[str, Any] | None:
+        """For a subkind: its own fields, if a camera with this mask, or this map of these filters, is one."""
+        return None
 
     @property
     def bands(self) -> int:
@@ -132,6 +139,10 @@ class Optics(ABC):
         """For training: a batch of cameras of this kind that differ only in their masks."""
         masks = np.array([cls.random_mask(rows, columns, wavelengths, rng) for _ in range(count)])
         return cls(torch.from_numpy(masks).movedim(3, 1), cls.random_shifts(len(wavelengths), rng), wavelengths)
+
+    def repeated_over(self, rows: int, columns: int) -> Self:
+        """Random cameras at their full size, where `random` gave only the part that repeats."""
+        return self
 
     @staticmethod
     @abstractmethod

@@ -56,7 +56,8 @@ class Examples:
         self.camera, self.network, self.recipe, self.device = camera, network, recipe, device
         response = camera.spectral_response
         self.response = None if response is None else upload(response / response.max(), device)[:, None, None]
-        self.mask = camera.tile().mask[0].detach().movedim(0, 2).to(device)
+        self.optics = camera.tile()
+        self.mask = self.optics.mask[0].detach().movedim(0, 2).to(device)
         alike = defaultdict(list)
         for name, cube in cubes.items():
             placed = _placed(name, cube, camera)
@@ -102,14 +103,15 @@ class Examples:
 
         down, across = span(recipe.rows, mask.shape[0]), span(recipe.columns - trimmed, mask.shape[1])
         masks = mask[down[:, :, None], across[:, None]]
-        return self.camera.physics(masks.movedim(3, 1), self.camera.shifts, _wavelengths(self.camera))
+        return replace(self.optics, mask=masks.movedim(3, 1), wavelengths=_wavelengths(self.camera))
 
     def _other_cameras(self, wavelengths: np.ndarray, sampler: Sampler) -> Optics:
         recipe = self.recipe
         count = min(recipe.batch, _RANDOM_MASKS) * sampler.spare
         bank = self.camera.physics.random(count, recipe.rows, recipe.columns, wavelengths, sampler.rng)
         chosen = sampler.order(max(count, recipe.batch))[: recipe.batch] % count
-        return bank.with_mask(upload(bank.mask.movedim(1, 3), self.device)[chosen].movedim(3, 1))
+        masks = upload(bank.mask.movedim(1, 3), self.device)[chosen].movedim(3, 1)
+        return bank.with_mask(masks).repeated_over(recipe.rows, recipe.columns)
 
     def _scenes(self, size: tuple[int, int], places: Callable[[], np.ndarray], sampler: Sampler) -> Tensor:
         recipe = self.recipe

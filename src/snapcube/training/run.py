@@ -80,6 +80,7 @@ def train(
     network = (
         _started(start, recipe) if start else build_network(recipe.method, camera.kind, camera.bands, recipe.network)
     )
+    network.check_serves(camera)
     free = ["steps", "minutes", "compile", *(["network"] if start else [])]  # to change between runs
     identity = {
         "recipe": {key: value for key, value in asdict(recipe).items() if key not in free},

@@ -10,5 +10,5 @@ KINDS: dict[str, type[Optics]] = {
     member.kind: member
     for module in iter_modules(__path__, f"{__name__}.")
     for _, member in getmembers(import_module(module.name), isclass)
-    if issubclass(member, Optics) and member is not Optics
+    if issubclass(member, Optics) and member is not Optics and not member.subkind
 }

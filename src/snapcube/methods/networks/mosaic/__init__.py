@@ -1,0 +1,1 @@
+"""The network for repeating mosaics, which works on whole cells."""

@@ -1,0 +1,89 @@
+"""The local colour, in filter space: taken out of the frame before the network, and fitted again after it.
+
+An even patch thus looks grey to the network, whatever its spectrum and however wrong the calibration. It prints no
+grid, and its spectrum is not bound to the network's few smooth ones. The shipped weights depend on every constant here.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from snapcube.methods.networks.mosaic.cells import blurred, doubled, halved, times
+from snapcube.methods.networks.mosaic.filter_space import FilterSpace
+from snapcube.physics.spectra import RANK
+
+_WINDOW = (1, 2, 1)  # like all taps here, over pairs of cells
+_WINDOWS = ((1, 4, 6, 4, 1), (1, 10, 1))  # of the fit: wide against noise, then narrow for edges
+_GUESS = 0.01  # the weight of a grey guess where a filter's pixels are missing
+_DARKEST = 1e-6  # of the exposure
+_GROUPS = RANK + 1  # of components that share a gate: each smooth pattern, and all the rest
+_DOUBTS, _GATE_WIDTH = 8, 32
+
+
+class Balanced(NamedTuple):
+    """A frame y = frame + mean tint, as maps of cells."""
+
+    frame: Tensor  # N, with missing pixels filled in
+    colour: Tensor  # N: each filter's local mean, over the level
+    tint: Tensor  # N: what of that is not grey
+    level: Tensor  # 1: the local brightness, and no less than the noise
+    mean: Tensor  # 1: the cell's own brightness
+    scale: Tensor  # 1: between the two, and never 0
+
+    @staticmethod
+    def of(frame: Tensor, weight: Tensor | None, noise: Tensor, space: FilterSpace) -> "Balanced":
+        total, mean = blurred(halved(frame), _WINDOW), frame.mean(3, keepdim=True)
+        count = blurred(torch.ones_like(total) if weight is None else halved(weight), _WINDOW)
+        if weight is not None:
+            grey = total.mean(3, keepdim=True) / (count.mean(3, keepdim=True) + _DARKEST)
+            total, count = total + _GUESS * grey, count + _GUESS
+        local = total / count
+        level = doubled(local.mean(3, keepdim=True).abs() + (noise + _DARKEST), frame)
+        colour = doubled(local, frame) / level
+        if weight is not None:
+            mean = (mean + _GUESS * level) / ((weight * colour).mean(3, keepdim=True).abs() + _GUESS)
+            frame = frame.addcmul(1 - weight, mean * colour)
+        tint = times(colour, space.untinted)
+        return Balanced(frame.addcmul(tint, mean, value=-1), colour, tint, level, mean, (mean.abs() + level) / 2)
+
+
+class ColourFit(nn.Module):
+    """Regresses what the network's estimate leaves of each filter on the brightness, in a wide and a narrow window.
+
+    Inverting the filters amplifies noise and aliasing, so each component of the wide fit, and of what the narrow one
+    adds to it, passes a learned gate on their powers: wavelet shrinkage. The network says which cells to trust.
+    """
+
+    def __init__(self, state: int, conditions: int) -> None:
+        super().__init__()
+        self.doubts = nn.Parameter(0.2 * torch.eye(state, _DOUBTS))
+        self.read = nn.Linear(len(_WINDOWS) * (_GROUPS + 1) + 1, _GATE_WIDTH)
+        self.bias = nn.Linear(conditions, _GATE_WIDTH)
+        self.gates = nn.Linear(_GATE_WIDTH, len(_WINDOWS) * _GROUPS)
+        self.gates.bias.data = torch.where(torch.arange(len(self.gates.bias)) < RANK // 2 + 1, 3.0, -2.0)
+
+    def forward(
+        self, space: FilterSpace, seen: Balanced, residual: Tensor, state: Tensor, noise: Tensor, conditions: Tensor
+    ) -> Tensor:
+        """The spectrum to add for each unit of a cell's brightness."""
+        size = residual.shape[3]
+        trust = 1 / (1 + ((state @ self.doubts) / seen.scale).square().sum(3, keepdim=True))
+        weight = trust * seen.mean
+        products = halved(residual.addcmul(seen.tint, seen.mean) * weight)
+        sums = halved(torch.cat([weight * seen.mean, residual.square().mean(3, keepdim=True) * trust], 3))
+        layers, powers, wider = [], [halved((noise / seen.level).square()) / size], torch.zeros_like(products)
+        for window in _WINDOWS:
+            energy, misfit = (blurred(sums, window) + _DARKEST**2).split(1, 3)
+            fit = blurred(products, window) / energy
+            added, wider = fit - wider, fit
+            smooth = times(added, space.patterns / size)
+            rest = added - times(smooth, space.patterns.mT)
+            layers.append((smooth, rest))
+            powers += [smooth.square(), rest.square().mean(3, keepdim=True) / size, misfit / energy / size]
+        features = (torch.cat(powers, 3) + 1e-7).log() / 4 + 2.5  # from -1.5 upwards
+        hidden = self.read(features) + self.bias(conditions)[:, None, None]
+        gates = self.gates(hidden.relu()).sigmoid().split(_GROUPS, 3)
+        smooth = sum(layer[0] * gate[..., :RANK] for layer, gate in zip(layers, gates, strict=True))
+        rest = sum(layer[1] * gate[..., RANK:] for layer, gate in zip(layers, gates, strict=True))
+        return doubled(times(rest + times(smooth, space.patterns.mT), space.inverse), residual)
