@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from snapcube.camera.generated import generated_camera
 from snapcube.methods.catalogue import build_network
 from snapcube.physics.tensors import kept_uploads, upload
 from snapcube.training.examples import Setup
@@ -19,15 +20,13 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 @pytest.fixture
 def trainer_on(small_camera, photograph, monkeypatch):
-    def make(device, recipe=SMALL):
+    def make(device, recipe=SMALL, camera=small_camera):
         monkeypatch.setattr("accelerate.state.AcceleratorState._shared_state", {})
         monkeypatch.setattr("accelerate.state.PartialState._shared_state", {})
         torch.manual_seed(0)
-        settings = {"stages": 2, "fine": 8, "coarse": 8}
-        student, teacher = (build_network("fast", small_camera.kind, small_camera.bands, settings) for _ in range(2))
-        return Trainer(
-            student, {"leaves": photograph(small_camera)}, small_camera, recipe, torch.device(device), teacher
-        )
+        settings = {"stages": 2} | (recipe.network or {"fine": 8, "coarse": 8})
+        student, teacher = (build_network(recipe.method, camera.kind, camera.bands, settings) for _ in range(2))
+        return Trainer(student, {"leaves": photograph(camera)}, camera, recipe, torch.device(device), teacher)
 
     return make
 
@@ -59,7 +58,16 @@ def test_the_check_sees_a_value_read_back():
 
 
 def test_a_step_reads_nothing_back_and_repeats_its_operations_on_new_examples(trainer_on):
-    trainer = trainer_on("cpu")
+    check_recordable(trainer_on("cpu"))
+
+
+@pytest.mark.parametrize("small_camera", ["filter-array"], indirect=True)
+def test_so_does_a_step_of_the_mosaic_network(trainer_on):
+    camera = generated_camera("mosaic", (32, 48), np.linspace(450, 650, 12))
+    check_recordable(trainer_on("cpu", SMALL.changed(method="mosaic", network={"deep": 8}), camera))
+
+
+def check_recordable(trainer):
     trainer.step()  # which makes the optimisers' state
     for setup in SETUPS:
         runs, batches = [], []

@@ -15,7 +15,7 @@ from snapcube.physics.tensors import upload
 from snapcube.training.sampler import Sampler
 
 _CELL = 16  # pixels
-_SHARP_SHARE, _PEAKY_SHARE = 0.1, 0.06  # of crops: with sharp spectra, and under a peaky lamp
+_PEAKY_SHARE = 0.06  # of crops, which are under a peaky lamp
 _MATERIALS = 3  # that get a sharp spectrum, in such a crop
 _MATERIAL_ANGLES = (0.08, 0.3)  # radians between spectra that still count as one material
 _BLACK = 0.01  # a spectrum this faint is of no material
@@ -75,10 +75,10 @@ class Scenes:
         return F.embedding((down + self.starts[cells[:, :1]])[:, :, None] + across[:, None], self.pixels).float()
 
 
-def add_narrow_features(crops: Tensor, wavelengths: np.ndarray, sampler: Sampler) -> None:
-    """In place, give the first few of count x rows x columns x bands sharp spectra, and the next a peaky lamp."""
+def add_narrow_features(crops: Tensor, wavelengths: np.ndarray, sampler: Sampler, share: float = 0.1) -> None:
+    """In place, give the first `share` of count x rows x columns x bands sharp spectra, and the next a peaky lamp."""
     rng, positions = sampler.rng, band_positions(wavelengths, len(wavelengths))
-    sharp, peaky, _ = rng.multinomial(len(crops), [_SHARP_SHARE, _PEAKY_SHARE, 1 - _SHARP_SHARE - _PEAKY_SHARE])
+    sharp, peaky, _ = rng.multinomial(len(crops), [share, _PEAKY_SHARE, 1 - share - _PEAKY_SHARE])
     if sharp:
         gains = sampler.rows(sharp * _MATERIALS, lambda n: _brightened(sharp_spectra(positions, n, rng)))
         shares = _materials(crops[:sharp].flatten(1, 2), sampler)

@@ -123,7 +123,7 @@ class Examples:
         ]
         scenes = torch.cat(crops)[sampler.order(recipe.batch)]
         if recipe.augment:
-            add_narrow_features(scenes, places(), sampler)
+            add_narrow_features(scenes, places(), sampler, recipe.sharp)
             scenes = _blended(scenes, sampler)
         return scenes.movedim(3, 1)
 

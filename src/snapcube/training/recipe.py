@@ -39,6 +39,7 @@ class Recipe:
     columns: Annotated[int, Between(8, 2048)] = 56
     augment: bool = True
     procedural: Share = 0.0
+    sharp: Annotated[float, Between(0, 0.9)] = 0.1
     other_cameras: Share = 0.0
     imperfect: Share = 0.0
     shot_bits: Annotated[float | None, Between(1, 32)] = None

@@ -12,6 +12,7 @@ from snapcube.physics.kinds.filter_array import FilterArray
 
 LONGEST_PERIOD = 5
 _TOLERANCE = 1e-3  # of the mask's peak: what rounding may leave between two cells
+_FINE = 192  # samples of a random filter
 _PERIODS = {  # of random cameras, with their odds
     (4, 4): 40, (5, 5): 28, (3, 3): 10, (2, 2): 4, (2, 4): 2, (4, 2): 2, (3, 4): 2, (4, 3): 2, (2, 3): 1, (3, 2): 1,
     (4, 5): 2, (5, 4): 2, (3, 5): 2, (5, 3): 2,
@@ -41,7 +42,9 @@ class Mosaic(FilterArray):
         """One cell of each."""
         odds = np.array(list(_PERIODS.values()))
         period = list(_PERIODS)[rng.choice(len(odds), p=odds / odds.sum())]
-        cells = np.array([random_cell(period, wavelengths, rng) for _ in range(count)], np.float32)
+        fine, order = np.linspace(wavelengths.min(), wavelengths.max(), _FINE), np.argsort(wavelengths)
+        binning = np.array([np.interp(fine, wavelengths[order], row[order]) for row in np.eye(len(wavelengths))]).T
+        cells = np.array([_random_cell(period, wavelengths, binning, rng) for _ in range(count)], np.float32)
         return cls(torch.from_numpy(cells).movedim(3, 1), (0,) * len(wavelengths), wavelengths, period=period)
 
     def repeated_over(self, rows: int, columns: int) -> Self:
@@ -58,25 +61,23 @@ def _period(mask: np.ndarray, tolerance: float) -> int:
     return 0
 
 
-def random_cell(period: tuple[int, int], wavelengths: np.ndarray, rng: Generator) -> np.ndarray:
+def _random_cell(period: tuple[int, int], wavelengths: np.ndarray, binning: np.ndarray, rng: Generator) -> np.ndarray:
     """Rows x columns x bands: narrow pass bands with a real sensor's leaks or, now and then, broad cavities."""
     count = period[0] * period[1]
     if rng.random() < 0.06:
         thinnest = rng.uniform(150, 600)
         gaps = rng.uniform(thinnest, thinnest + rng.uniform(300, 1500), count)
         return masks.fabry_perot(wavelengths, gaps, rng.uniform(0.2, 0.8)).reshape(*period, -1)
-    cell = _pass_bands(count, wavelengths, rng)[_random_layout(period, rng)]
+    cell = _pass_bands(count, binning, rng)[_random_layout(period, rng)]
     neighbours = [np.roll(cell, step, axis) for step in (-1, 1) for axis in (0, 1)]
     crosstalk = np.tensordot(rng.uniform(0, 0.12, 4) * rng.random(), neighbours, 1)
     cell = (cell + crosstalk) * np.exp(rng.normal(0, 0.25 * rng.random(), (*period, 1)))
     return cell / cell.max()
 
 
-def _pass_bands(count: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarray:
-    """Count x bands, by rising peak. Each sums to 1."""
-    bands = len(wavelengths)
-    fine = np.linspace(wavelengths.min(), wavelengths.max(), 8 * bands)
-    place = np.linspace(0, 1, len(fine))
+def _pass_bands(count: int, binning: np.ndarray, rng: Generator) -> np.ndarray:
+    """Count x bands, by rising peak. Each sums to 1. `binning` takes a finely sampled spectrum to the bands."""
+    place = np.linspace(0, 1, len(binning))
     first, last = rng.uniform(-0.02, 0.03, 2) + (rng.random(2) < 0.15) * rng.uniform(0, 0.2, 2)
     centres = np.linspace(first, 1 - last, count)[:, None] + rng.normal(0, 0.25 * rng.random() / count, (count, 1))
     widths = np.exp(rng.triangular(-0.6, 0, 1) + rng.normal(0, 0.2, (count, 1))) / count
@@ -88,8 +89,7 @@ def _pass_bands(count: int, wavelengths: np.ndarray, rng: Generator) -> np.ndarr
     responses = peaks + 0.4 * leaks[0] * orders + 0.07 * leaks[1] * rng.uniform(0.5, 1.5, (count, 1))
     if rng.random() < 0.06:
         responses[rng.integers(count)] = 1  # a panchromatic pixel
-    table = responses @ np.array([np.interp(fine, np.sort(wavelengths), row) for row in np.eye(bands)]).T
-    table = table[:, np.argsort(np.argsort(wavelengths))] + 1e-9
+    table = responses @ binning + 1e-9
     return table / table.sum(1, keepdims=True)
 
 

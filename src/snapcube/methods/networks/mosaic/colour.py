@@ -6,17 +6,20 @@ grid, and its spectrum is not bound to the network's few smooth ones. The shippe
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from snapcube.methods.networks.mosaic.cells import blurred, doubled, halved, times
 from snapcube.methods.networks.mosaic.filter_space import FilterSpace
 from snapcube.physics.spectra import RANK
+from snapcube.physics.tensors import upload
 
 _WINDOW = (1, 2, 1)  # like all taps here, over pairs of cells
 _WINDOWS = ((1, 4, 6, 4, 1), (1, 10, 1))  # of the fit: wide against noise, then narrow for edges
 _GUESS = 0.01  # the weight of a grey guess where a filter's pixels are missing
 _DARKEST = 1e-6  # of the exposure
+_FAINTEST = 1e-7  # power, relative to the brightness
 _GROUPS = RANK + 1  # of components that share a gate: each smooth pattern, and all the rest
 _DOUBTS, _GATE_WIDTH = 8, 32
 
@@ -61,7 +64,7 @@ class ColourFit(nn.Module):
         self.read = nn.Linear(len(_WINDOWS) * (_GROUPS + 1) + 1, _GATE_WIDTH)
         self.bias = nn.Linear(conditions, _GATE_WIDTH)
         self.gates = nn.Linear(_GATE_WIDTH, len(_WINDOWS) * _GROUPS)
-        self.gates.bias.data = torch.where(torch.arange(len(self.gates.bias)) < RANK // 2 + 1, 3.0, -2.0)
+        self.gates.bias.data = torch.where(torch.arange(len(self.gates.bias)) < RANK // 2, 3.0, 0.0)
 
     def forward(
         self, space: FilterSpace, seen: Balanced, residual: Tensor, state: Tensor, noise: Tensor, conditions: Tensor
@@ -69,10 +72,11 @@ class ColourFit(nn.Module):
         """The spectrum to add for each unit of a cell's brightness."""
         size = residual.shape[3]
         trust = 1 / (1 + ((state @ self.doubts) / seen.scale).square().sum(3, keepdim=True))
+        trust = trust / seen.scale  # as shot noise asks
         weight = trust * seen.mean
         products = halved(residual.addcmul(seen.tint, seen.mean) * weight)
         sums = halved(torch.cat([weight * seen.mean, residual.square().mean(3, keepdim=True) * trust], 3))
-        layers, powers, wider = [], [halved((noise / seen.level).square()) / size], torch.zeros_like(products)
+        layers, powers, misfits, wider = [], [], [], torch.zeros_like(products)
         for window in _WINDOWS:
             energy, misfit = (blurred(sums, window) + _DARKEST**2).split(1, 3)
             fit = blurred(products, window) / energy
@@ -80,10 +84,17 @@ class ColourFit(nn.Module):
             smooth = times(added, space.patterns / size)
             rest = added - times(smooth, space.patterns.mT)
             layers.append((smooth, rest))
-            powers += [smooth.square(), rest.square().mean(3, keepdim=True) / size, misfit / energy / size]
-        features = (torch.cat(powers, 3) + 1e-7).log() / 4 + 2.5  # from -1.5 upwards
-        hidden = self.read(features) + self.bias(conditions)[:, None, None]
-        gates = self.gates(hidden.relu()).sigmoid().split(_GROUPS, 3)
+            powers += [smooth.square(), rest.square().mean(3, keepdim=True) / size]
+            misfits.append(misfit / energy / size)
+        logs = (torch.cat([*powers, *misfits, halved((noise / seen.level).square()) / size], 3) + _FAINTEST).log()
+        hidden = self.read(logs / 4 + 2.5) + self.bias(conditions)[:, None, None]
+        gates = (self.gates(hidden.relu()) + logs @ upload(_significances(), logs.device)).sigmoid().split(_GROUPS, 3)
         smooth = sum(layer[0] * gate[..., :RANK] for layer, gate in zip(layers, gates, strict=True))
         rest = sum(layer[1] * gate[..., RANK:] for layer, gate in zip(layers, gates, strict=True))
         return doubled(times(rest + times(smooth, space.patterns.mT), space.inverse), residual)
+
+
+def _significances() -> np.ndarray:
+    """From the logarithms of the powers, misfits and noise to that of each power over its window's misfit."""
+    windows = len(_WINDOWS)
+    return np.vstack([np.eye(windows * _GROUPS), -np.eye(windows).repeat(_GROUPS, 1), np.zeros(windows * _GROUPS)])
