@@ -102,6 +102,7 @@ def new(
     from snapcube.camera.writing import camera_files, check_camera_path
     from snapcube.curves import blocked_share
     from snapcube.files.stored import shape_text
+    from snapcube.reconstruction.jobs import find_sources
 
     check_camera_path(path, force)
     asked, corrections = Bands.parse(wavelengths, bands), _Corrections(dark, saturation, bad_pixels, bit_depth)
@@ -118,10 +119,11 @@ def new(
     elif filters:
         if layout is None:
             raise SnapcubeError("--filters needs --layout: a cell such as 4x4, or a file of filter numbers")
+        whole = shape if window and shape != window[2:] else None
         camera = building.from_filters(
-            filters, layout, shape or (window and window[2:]), asked, Bands.parse(filter_range, None)
+            filters, layout, window[2:] if window else shape, asked, Bands.parse(filter_range, None)
         )
-        camera = building.with_sensor(camera, replace(camera.sensor, crop=window))
+        camera = building.with_sensor(camera, replace(camera.sensor, crop=window, resolution=whole))
         if share := blocked_share(filters, camera.wavelengths, Bands.parse(filter_range, None).span):
             typer.echo(
                 f"{share:.0%} of the light that these filters pass lies outside the bands, and is taken to be blocked; "
@@ -152,8 +154,9 @@ def new(
             typer.echo("the dark frame is smaller than a snapshot, so it corrects only the photograph")
     if not (photo or sweep):
         camera = corrections.applied(recording.flat_fielded(camera) if flat_fielded else camera)
-    sources = [calibration, photo, sweep, filters, wavelengths, flat, layout, filter_range, dark, bad_pixels]
-    protect(camera_files(path, camera), [*sources, *_lasers(laser or []).values()])
+    sources = [calibration, photo, sweep, filters, wavelengths, flat, layout, filter_range, bad_pixels]
+    darks = find_sources([dark]) if dark and number_or_file(dark) == dark else []
+    protect(camera_files(path, camera), [*sources, *darks, *_lasers(laser or []).values()])
     written = camera.save(path, force)
     typer.echo(
         f"{camera.kind}: snapshots of {shape_text(camera.snapshot_shape)}, cubes of {shape_text(camera.cube_shape)}"
