@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from snapcube import Reconstructor
 from snapcube.camera.generated import example_camera
 from snapcube.camera.sensor import Sensor
-from snapcube.methods.catalogue import build_network, method_names
+from snapcube.methods.catalogue import build_network
 from snapcube.methods.tiling import tiles
 from snapcube.methods.weights import Weights
 
@@ -22,7 +22,7 @@ def test_tiles_cover_the_scene_once(rows, columns, pixels, whole_rows):
     assert (count == 1).all()
 
 
-@pytest.mark.parametrize("method", ["best", *method_names(learned=True), *method_names(learned=False)])
+@pytest.mark.parametrize("method", ["best", "fast", "s2mlp", "tv", "gap-tv", "twist"])
 @pytest.mark.parametrize("kind", ["cassi", "filter-array"])
 def test_tiles_leave_no_seams(kind, method, photograph, monkeypatch):
     camera = example_camera(kind, 211, 70)

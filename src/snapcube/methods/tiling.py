@@ -88,13 +88,16 @@ class Tiling:
         if len(self.tiles) == 1:
             cube = next(inner)
         else:
-            shape = self.rows, self.columns, self.camera.bands
-            on_host = self.home.type == "cpu"  # where NumPy asks for huge pages
-            cube = torch.from_numpy(np.empty(shape, np.float32)) if on_host else torch.empty(shape, device=self.home)
+            cube = self.empty_cube()
             for tile in self.tiles:
                 cube[tile.rows.kept, tile.columns.kept] = next(inner)
         response = self.camera.spectral_response
         return cube if response is None else cube.div_(upload(response, cube.device))
+
+    def empty_cube(self) -> Tensor:
+        shape = self.rows, self.columns, self.camera.bands
+        on_host = self.home.type == "cpu"  # where NumPy asks for huge pages
+        return torch.from_numpy(np.empty(shape, np.float32)) if on_host else torch.empty(shape, device=self.home)
 
     def joined(self, parts: Iterable[Tensor], cell: int) -> Tensor:
         """A map of the whole scene's cells, from each tile's."""

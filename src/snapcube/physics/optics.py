@@ -19,6 +19,8 @@ from snapcube.physics.tensors import upload
 # From rows, columns and wavelengths to a mask, or to a map of filter numbers and its table of filters.
 Design = Callable[[int, int, np.ndarray, Generator], tuple[np.ndarray, np.ndarray | None]]
 
+_CALM_BLOCK, _CALM_SPECTRA = (8, 8), 10
+
 
 @dataclass(frozen=True, eq=False)
 class Optics(ABC):
@@ -102,6 +104,16 @@ class Optics(ABC):
         everywhere = torch.ones_like(self.mask[:, :1])
         return torch.cat([self.on(spectrum[:, None]).forward(everywhere) for spectrum in spectra.T], 1)
 
+    def calm_blocks(self) -> Tensor:
+        """Blocks x rows x columns x K: patterns that span what a calm scene prints on `sample_blocks` of a frame.
+
+        By default that is one smooth colour, any smooth shading, and a slope for each of the three coarsest colours.
+        """
+        colours = sample_blocks(self.even_frames(self.basis(_CALM_SPECTRA) / self.mask.mean()), _CALM_BLOCK)
+        waves = shading(*_CALM_BLOCK)
+        slopes = (colours[..., k, None] * waves[..., :2] for k in (1, 2, 3))
+        return torch.cat([colours, colours[..., :1] * waves, *slopes], 3)
+
     def preconditioner(self, basis: Tensor) -> "Preconditioner":
         """An inverse of A B (A B)^T. By default that is taken to be diagonal."""
         operator = self.on(basis)
@@ -156,6 +168,21 @@ class Optics(ABC):
     def imperfect_frame(self, cube: Tensor, real: Tensor) -> Tensor:
         """For training: frames that may depart from this model, by random draws on the device, where `real` is true."""
         return self.forward(cube)
+
+
+def sample_blocks(maps: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Blocks x rows x columns x channels, for about 20 x 20 blocks of this shape."""
+    down, across = (max(length // 20, side) for length, side in zip(maps.shape[2:], shape, strict=True))
+    return maps[0].unfold(1, shape[0], down).unfold(2, shape[1], across).flatten(1, 2).movedim(0, 3)
+
+
+def shading(rows: int, columns: int) -> Tensor:
+    """Rows x columns x K: the lower half of a block's cosines, from its two slopes upwards."""
+    down, across = (
+        torch.cos(torch.pi * torch.arange(n)[:, None] * (torch.arange(n) + 0.5) / n) for n in (rows, columns)
+    )
+    orders = range(1, min(rows, columns))
+    return torch.stack([down[i].outer(across[n - i]) for n in orders for i in range(n + 1)], 2)
 
 
 class Preconditioner(Protocol):

@@ -5,16 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.random import Generator
+from torch import Tensor
 
 from snapcube.physics import masks
 from snapcube.physics.kinds.filter_array import FilterArray
+from snapcube.physics.optics import shading
 
 LONGEST_PERIOD = 5
 _TOLERANCE = 1e-3  # of the mask's peak: what rounding may leave between two cells
+_CALM_SIDE = 12  # pixels, at least
 _FINE = 192  # samples of a random filter
 _PERIODS = {  # of random cameras, with their odds
-    (4, 4): 40, (5, 5): 28, (3, 3): 10, (2, 2): 4, (2, 4): 2, (4, 2): 2, (3, 4): 2, (4, 3): 2, (2, 3): 1, (3, 2): 1,
+    (4, 4): 55, (5, 5): 28, (3, 3): 9, (2, 2): 4, (2, 4): 2, (4, 2): 2, (3, 4): 2, (4, 3): 2, (2, 3): 1, (3, 2): 1,
     (4, 5): 2, (5, 4): 2, (3, 5): 2, (5, 3): 2,
 }  # fmt: skip
 
@@ -51,6 +55,17 @@ class Mosaic(FilterArray):
         down, across = self.period
         mask = self.mask[..., :down, :across].movedim(1, 3).repeat(1, -(-rows // down), -(-columns // across), 1)
         return self.with_mask(mask[:, :rows, :columns].movedim(3, 1))
+
+    def responses(self, cell: tuple[int, int]) -> Tensor:
+        """Batch x pixels x bands, row by row through a cell of whole periods."""
+        return self.repeated_over(*cell).mask.flatten(2).mT
+
+    def calm_blocks(self) -> Tensor:
+        """Each filter has a level and a slope of its own, so neither a sharp spectrum nor a wrong table looks noisy."""
+        down, across = (torch.arange(-(-_CALM_SIDE // side) * side) for side in self.period)
+        filters = F.one_hot(down[:, None] % self.period[0] * self.period[1] + across % self.period[1])
+        own = torch.cat([filters, filters * down[:, None, None], filters * across[:, None]], 2)
+        return torch.cat([own.float(), shading(len(down), len(across))], 2)[None]
 
 
 def _period(mask: np.ndarray, tolerance: float) -> int:
@@ -96,7 +111,9 @@ def _pass_bands(count: int, binning: np.ndarray, rng: Generator) -> np.ndarray:
 def _random_layout(period: tuple[int, int], rng: Generator) -> np.ndarray:
     """Each pixel's filter. Most makers lay them out row by row in order of wavelength, or nearly so."""
     count = period[0] * period[1]
-    if rng.random() < 0.3:
+    if rng.random() < 0.55:  # imec's: rising along each row, and from the last row to the first
+        return np.arange(count).reshape(period)[::-1]
+    if rng.random() < 0.45:
         return rng.permutation(count).reshape(period)
     layout = np.arange(count).reshape(period, order="C" if rng.random() < 0.75 else "F")
     if rng.random() < 0.25:

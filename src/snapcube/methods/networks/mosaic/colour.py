@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from snapcube.methods.networks.mosaic.cells import blurred, doubled, halved, times
-from snapcube.methods.networks.mosaic.filter_space import FilterSpace
+from snapcube.methods.mosaics.cells import blurred, doubled, halved, times
+from snapcube.methods.mosaics.filter_space import FilterSpace
 from snapcube.physics.spectra import RANK
 from snapcube.physics.tensors import upload
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from snapcube.methods.networks.mosaic.cells import accumulate, doubled, halved
+from snapcube.methods.mosaics.cells import accumulate, doubled, halved
 from snapcube.physics.kinds.mosaic import LONGEST_PERIOD
 from snapcube.physics.spectra import RANK
 from snapcube.settings import Between

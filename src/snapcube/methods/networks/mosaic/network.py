@@ -1,6 +1,6 @@
 """Unrolled demosaicing at the resolution of the cells. Nothing at full resolution exists before the cube itself."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.method import Solve
+from snapcube.methods.mosaics.cells import Cell, accumulate, cell_of, cosines, times, unshuffled
+from snapcube.methods.mosaics.filter_space import FilterSpace
+from snapcube.methods.mosaics.method import MosaicMethod
+from snapcube.methods.mosaics.miscalibration import Miscalibration
 from snapcube.methods.network import Network, root_rmse
-from snapcube.methods.networks.mosaic.cells import Cell, accumulate, cell_of, cosines, times, unshuffled
 from snapcube.methods.networks.mosaic.colour import Balanced, ColourFit
-from snapcube.methods.networks.mosaic.filter_space import FilterSpace
 from snapcube.methods.networks.mosaic.layers import (
     CONDITIONS,
     ORDERS,
@@ -24,7 +25,6 @@ from snapcube.methods.networks.mosaic.layers import (
     first_tables,
     joint,
 )
-from snapcube.methods.tiling import Tiling
 from snapcube.physics.kinds.mosaic import Mosaic
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
@@ -37,7 +37,7 @@ _USUAL_CONTRAST, _CONTRAST_DAMPING = 0.5, 0.1  # of a colour's pattern
 _SLOPES = (-3, 5)  # the least and greatest, where grey has 1
 _LEAST_NOISE = 0.003  # of the exposure: less is as good as none
 
-_PATCH, _PATCH_WEIGHT, _GRID_WEIGHT = 16, 2, 20  # in the loss: pixels, and the weights of two kinds of error
+_PATCH, _PATCH_WEIGHT, _GRID_WEIGHT = 16, 0.5, 30  # in the loss: pixels, and the weights of two kinds of error
 
 
 class MosaicPlan(NamedTuple):
@@ -45,23 +45,13 @@ class MosaicPlan(NamedTuple):
     space: FilterSpace
     features: Tensor  # of the camera
     embed: Tensor  # N x state
-    missing: Tensor  # N x state
     decode: Terms  # state x N each
     encode: list[Terms]  # N x state each
     linear: Tensor  # state x (N bands)
     slope: Tensor  # N x bands
 
 
-class Estimate(NamedTuple):
-    """Maps of cells, from which pixel i of a cell is (state L)_i + offset + detail_i slope."""
-
-    state: Tensor
-    offset: Tensor  # bands
-    detail: Tensor  # N
-    slope: Tensor  # bands
-
-
-class MosaicNetwork(Network[MosaicPlan]):
+class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
     """Stages that each take a step through the physics, and then correct the state with a block of convolutions.
 
     Within a cell, the scene is a few smooth spectra times cosines, plus one image of fine detail along a line in the
@@ -70,9 +60,7 @@ class MosaicNetwork(Network[MosaicPlan]):
 
     name = "mosaic"
     Config = MosaicConfig
-    serves = Mosaic
-    any_bands = any_lamp = static = True
-    plan_bytes = 1
+    any_bands = True
 
     def __init__(self, config: MosaicConfig, physics: type[Optics], bands: int) -> None:
         super().__init__(config, physics, bands)
@@ -80,7 +68,7 @@ class MosaicNetwork(Network[MosaicPlan]):
         decoder, encoder = first_tables(state)
         self.camera, self.noise = nn.Linear(_ALIASED * ORDERS + RANK + 2, CONDITIONS), nn.Linear(1, CONDITIONS)
         both = encoder.linear + F.pad(encoder.detail, (0, 0, 0, 0, 0, RANK - 1))
-        self.embed, self.missing = nn.Parameter(both + 0.02 * torch.randn_like(both)), nn.Parameter(0 * both)
+        self.embed = nn.Parameter(both + 0.02 * torch.randn_like(both))
         self.hints = nn.Parameter(0.02 * torch.randn(state, RANK + 2, 1, 1))
         self.decoder = Tables(decoder)
         self.encoders = nn.ModuleList(Tables(first_tables(state)[1]) for _ in later)
@@ -88,12 +76,13 @@ class MosaicNetwork(Network[MosaicPlan]):
         depths = (config.deep * (1 - index % 2) for index in range(config.stages))
         self.blocks = nn.ModuleList(Block(state, config.hidden, deep) for deep in depths)
         self.colour_fit = ColourFit(state, CONDITIONS)
+        self.margin_cells = 2 * (config.stages + 1 if config.deep else config.stages // 2 + 1)
         self.to(memory_format=torch.channels_last)
 
     def prepare(self, optics: Optics, reference: Optics) -> MosaicPlan:
         assert isinstance(optics, Mosaic)
         cell, device = cell_of(optics.period), optics.mask.device
-        space = FilterSpace.of(optics.repeated_over(*cell).mask.flatten(2).mT, optics.wavelengths)
+        space = FilterSpace.of(optics.responses(cell), optics.wavelengths)
         waves, (batch, size, _) = upload(cosines(cell), device), space.patterns.shape
         # The state holds spectra, and not what they print, so it means the same through sharp filters and broad ones.
         contrasts = space.contrasts[:, None] / upload([1] + [_USUAL_CONTRAST] * (RANK - 1), device)
@@ -107,19 +96,25 @@ class MosaicNetwork(Network[MosaicPlan]):
             space,
             features=self.camera(torch.cat([2 * aliases, space.contrasts.log() / 2 + 1, sides], 1)),
             embed=products @ self.embed.flatten(1).T,
-            missing=products @ self.missing.flatten(1).T,
             decode=Terms(*(matrix.mT for matrix in self.decoder(space.printed * contrasts, waves))),
             encode=[encoder(duals / size, waves / size) for encoder in self.encoders],
             linear=linear.view(batch, self.config.state, -1),
             slope=space.patterns @ space.smooth / size,
         )
 
-    def forward(self, plan: MosaicPlan, measurement: Measurement) -> Tensor:
-        rows, columns = measurement.frame.shape[2:]
-        cube = torch.stack(list(_lines(plan, self.estimate(plan, measurement))), 2).flatten(1, 2)
-        return cube[:, :rows, :columns].movedim(3, 1)
+    def adapter(self, plan: MosaicPlan, optics: Mosaic) -> Callable[[Measurement], MosaicPlan]:
+        miscalibration = Miscalibration(optics, plan.cell)
 
-    def estimate(self, plan: MosaicPlan, measurement: Measurement) -> Estimate:
+        def damped(measurement: Measurement) -> MosaicPlan:
+            withheld = miscalibration.withheld(measurement)
+            matrix = torch.eye(optics.bands, device=withheld.device) - miscalibration.responses.mT @ withheld
+            linear = (plan.linear.unflatten(2, (-1, optics.bands)) @ matrix).flatten(2)
+            space = plan.space._replace(inverse=plan.space.inverse - withheld)
+            return plan._replace(space=space, linear=linear, slope=plan.slope @ matrix)
+
+        return damped
+
+    def lines(self, plan: MosaicPlan, measurement: Measurement) -> Iterator[Tensor]:
         space, noise = plan.space, measurement.noise / measurement.exposure
         gain = space.gains.mean(1)[:, None, None, None]
         frame = unshuffled(measurement.frame, plan.cell) * (gain / space.gains[:, None, None] / measurement.exposure)
@@ -130,8 +125,6 @@ class MosaicNetwork(Network[MosaicPlan]):
         colour = times(seen.colour, space.patterns / frame.shape[3]) * seen.level
         hints = torch.cat([colour, 10 * noise * seen.level.sqrt(), 10 * noise.expand_as(seen.level)], 3)
         state = accumulate(times(seen.frame, plan.embed), hints, self.hints.flatten(1).T.expand(len(frame), -1, -1))
-        if weight is not None:
-            state = accumulate(state, (1 - weight) * seen.scale, plan.missing)
         unit = seen.scale.reciprocal()
 
         def decoded(state: Tensor) -> Terms:
@@ -139,7 +132,7 @@ class MosaicNetwork(Network[MosaicPlan]):
             detail = times(state, plan.decode.detail)
             slope = seen.colour.addcmul(times(state, plan.decode.slope), unit).clamp(*_SLOPES)
             residual = accumulate(seen.frame.addcmul(slope, detail, value=-1), state, -plan.decode.linear)
-            return Terms(residual if weight is None else residual * weight, detail, slope)
+            return Terms(residual, detail, slope)
 
         state = self.blocks[0](state, conditions)
         for block, step, encode in zip(self.blocks[1:], self.steps, plan.encode, strict=True):
@@ -152,28 +145,24 @@ class MosaicNetwork(Network[MosaicPlan]):
             state = block(state, conditions)
         residual, detail, slope = decoded(state)
         spectrum = self.colour_fit(space, seen, residual, state, noise, conditions)
-        offset, units = spectrum * seen.mean, measurement.exposure / gain
-        return Estimate(state * units, offset * units, detail * units, spectrum + times(slope - seen.tint, plan.slope))
+        units, (down, across) = measurement.exposure / gain, plan.cell
+        offset = spectrum * (seen.mean * units)
+        slope = (spectrum + times(slope - seen.tint, plan.slope)) * units
+        for linear, line in zip((plan.linear * units[:, 0]).chunk(down, 2), detail.chunk(down, 3), strict=True):
+            pixels = times(state, linear).unflatten(3, (across, -1))
+            yield pixels.add_(offset[..., None, :]).addcmul_(line[..., None], slope[..., None, :]).flatten(2, 3)
 
     def loss(self, plan: MosaicPlan, measurement: Measurement, truth: Tensor) -> Tensor:
         """Users average patches and see grids, so errors in either count extra."""
         error, (down, across) = self(plan, measurement) - truth, plan.cell
         patches = F.avg_pool2d(error, min(_PATCH, *error.shape[2:]))
         cells = error[..., : error.shape[2] // down * down, : error.shape[3] // across * across].movedim(1, 3)
-        grid = cells.unflatten(2, (-1, across)).unflatten(1, (-1, down)).mean((1, 3))
+        cells = cells.unflatten(2, (-1, across)).unflatten(1, (-1, down))
+        energy = cells.detach().square().mean((2, 4, 5), keepdim=True)
+        calm = 1 / (energy + energy.mean((1, 3), keepdim=True) + 1e-12)  # the error along an edge is no grid
+        grid = (cells * calm).sum((1, 3)) / calm.sum((1, 3))
         parts = error, _PATCH_WEIGHT**0.5 * patches, _GRID_WEIGHT**0.5 * (grid - grid.mean((1, 2), keepdim=True))
         return root_rmse(torch.stack([part.square().mean((1, 2, 3)) for part in parts]).sum(0))
 
     def repeated(self) -> Iterable[nn.Module]:
         return self.blocks
-
-    def bind(self, tiling: Tiling) -> Solve:
-        return super().bind(tiling)
-
-
-def _lines(plan: MosaicPlan, estimate: Estimate) -> Iterator[Tensor]:
-    """For each row of the cell, those rows of the cube: batch x rows of cells x columns x bands."""
-    (down, across), (state, offset, detail, slope) = plan.cell, estimate
-    for linear, line in zip(plan.linear.chunk(down, 2), detail.chunk(down, 3), strict=True):
-        pixels = times(state, linear).unflatten(3, (across, -1))
-        yield pixels.add_(offset[..., None, :]).addcmul_(line[..., None], slope[..., None, :]).flatten(2, 3)

@@ -15,7 +15,8 @@ _LEAST_GAIN = 0.3  # of the mean: dimmer filters are not amplified further
 _COVERAGE_WIDTH = 0.08  # of the range, over which the filters' joint response is smoothed
 _FAINTEST = 0.01  # a pattern of less contrast than this fades out
 _SMOOTH_LENGTH, _SMOOTH_DAMPING = 0.5, 1e-5
-_ROUGH_LENGTH, _ROUGH_DAMPING = 0.3, 1e-4
+FLAT_VARIANCE = 100
+_ROUGH_LENGTH, ROUGH_DAMPING = 0.3, 1e-4
 
 
 class FilterSpace(NamedTuple):
@@ -32,11 +33,8 @@ class FilterSpace(NamedTuple):
     @staticmethod
     def of(responses: Tensor, wavelengths: np.ndarray | None) -> "FilterSpace":
         """From batch x N x bands responses."""
-        gains = responses.sum(2)
-        gains = gains.maximum(_LEAST_GAIN * gains.mean(1, keepdim=True)) + 1e-30
-        responses, size, device = responses / gains[..., None], responses.shape[1], responses.device
-        positions = band_positions(wavelengths, responses.shape[2])
-        offsets = positions[:, None] - positions
+        (gains, responses), (_, size, bands), device = equalised(responses), responses.shape, responses.device
+        offsets = _offsets(wavelengths, bands)
         # Cosines over each band's rank in the filters' coverage, which suit any range and any sampling of it.
         before = upload((1 + np.tanh(offsets / _COVERAGE_WIDTH)) / 2, device)
         ranks = responses.mean(1) @ before.T
@@ -46,17 +44,39 @@ class FilterSpace(NamedTuple):
         patterns, contrasts = _orthogonalised(responses @ cosines)
         reach = np.abs(offsets) * 3**0.5 / _SMOOTH_LENGTH
         matern = upload((1 + reach) * np.exp(-reach), device)
-        smooth = wiener_inverse(patterns.mT @ responses / size, matern, _SMOOTH_DAMPING)
-        rough = upload(np.exp(-np.abs(offsets) / _ROUGH_LENGTH), device)
-        inverse = wiener_inverse(responses, rough, _ROUGH_DAMPING)
+        smooth = _wiener_inverse(patterns.mT @ responses / size, matern, _SMOOTH_DAMPING)
+        inverse = rough_inverse(responses, wavelengths, ROUGH_DAMPING)
         printed = responses @ smooth.mT
         untinted = torch.eye(size, device=device) - patterns[..., :1] @ printed[..., :1].mT / size
         return FilterSpace(gains, patterns, contrasts, smooth, printed, untinted, inverse)
 
 
-def wiener_inverse(responses: Tensor, covariance: Tensor, damping: float) -> Tensor:
+def equalised(responses: Tensor) -> tuple[Tensor, Tensor]:
+    """Each filter's gain, and the responses divided by that."""
+    gains = responses.sum(2)
+    gains = gains.maximum(_LEAST_GAIN * gains.mean(1, keepdim=True)) + 1e-30
+    return gains, responses / gains[..., None]
+
+
+def rough_covariance(wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
+    """An exponential one, under which spectra have edges and lines."""
+    return np.exp(-np.abs(_offsets(wavelengths, bands)) / _ROUGH_LENGTH)
+
+
+def rough_inverse(responses: Tensor, wavelengths: np.ndarray | None, damping: float) -> Tensor:
+    """The Wiener inverse for rough spectra."""
+    covariance = rough_covariance(wavelengths, responses.shape[2])
+    return _wiener_inverse(responses, upload(covariance, responses.device), damping)
+
+
+def _offsets(wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
+    positions = band_positions(wavelengths, bands)
+    return positions[:, None] - positions
+
+
+def _wiener_inverse(responses: Tensor, covariance: Tensor, damping: float) -> Tensor:
     """(S C S^T + damping)^-1 S C, for spectra of covariance C on top of a flat one, which comes back as it was."""
-    responses, covariance = responses.double(), covariance.double() + 100
+    responses, covariance = responses.double(), covariance.double() + FLAT_VARIANCE
     cross = responses @ covariance
     identity = torch.eye(responses.shape[1], device=responses.device)
     return solve(cross @ responses.mT + damping * identity, cross).float()
