@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from snapcube import Camera, Cube, SnapcubeError, read_cubes
+from snapcube import Camera, Cube, Reconstructor, SnapcubeError, read_cubes
 from snapcube.benchmarks.ablation import VARIATIONS
 from snapcube.camera.generated import example_camera
 from snapcube.methods.catalogue import build_network
+from snapcube.methods.weights import SHIPPED as SHIPPED_WEIGHTS
 from snapcube.methods.weights import Weights, read_tensors, shipped_path
+from snapcube.metrics import psnr
 from snapcube.physics.measurement import Measurement
 from snapcube.training.crops import Scenes
 from snapcube.training.examples import Examples, Setup
@@ -118,6 +120,51 @@ def test_adapting_the_shipped_weights_needs_no_data_and_keeps_to_its_time(lab, c
         < (adapted.network.stages[0].denoiser.down.weight - shipped.network.stages[0].denoiser.down.weight).abs().max()
         < 0.01
     )
+
+
+def test_a_grown_network_starts_about_as_good_and_trains_its_new_stages(lab):
+    cubes, start = dict(read_cubes("scenes")), Weights.load(shipped_path("fast", lab.kind))
+    stages = len(start.network.stages) + 2
+    recipe = TINY.changed(network={"stages": stages}, steps=2, learning_rate=1e-4)
+    grown = train(cubes, lab, recipe, "w.safetensors", start=start, validation=cubes)
+    truth = cubes["truth"]
+    before = psnr(Reconstructor(lab, "fast")(lab.capture(truth)).data, truth.data)
+    assert grown.training["validation_psnr"] > before - 0.3
+    assert len(Weights.load("w.safetensors").network.stages) == stages
+    assert grown.network.stages[-1].denoiser.write.weight.any()
+
+
+@one_camera
+def test_a_teacher_changes_the_target_and_the_result_is_a_mean_of_its_weights(lab, monkeypatch):
+    def trained(name, teacher):
+        path = []
+
+        def report(trainer, entry):
+            path.append(trainer.network.stages[0].denoiser.write.weight.detach().clone())
+
+        weights = train(cubes, lab, TINY.changed(learning_rate=0.05), name, teacher=teacher, report=report)
+        return weights, path
+
+    monkeypatch.setattr("snapcube.training.trainer._MEMORY", 1)  # which makes it the mean of all steps
+    cubes, teacher = dict(read_cubes("scenes")), Weights.load(shipped_path("fast", "cassi"))
+    monkeypatch.setattr(teacher.network, "forward", lambda plan, measurement: torch.zeros(()))
+    (alone, path), (taught, _) = trained("a.safetensors", None), trained("b.safetensors", teacher)
+    torch.testing.assert_close(alone.network.stages[0].denoiser.write.weight, torch.stack(path).mean(0))
+    assert taught.training["loss"] > 1.3 * alone.training["loss"]  # no cube that fits the frame is that dark
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED_WEIGHTS.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_shipped_weights_have_a_recipe_that_builds_their_network(path):
+    weights = Weights.load(path)
+    recipe = Recipe.load(f"{path.stem.removesuffix('-filter-array') if weights.method == 's2mlp' else path.stem}-gpu")
+    built = build_network(recipe.method, weights.kind, len(weights.shifts), recipe.network)
+    assert built.settings() == weights.network.settings()
+
+
+def test_the_largest_networks_leave_checkpoints_under_16_mib(lab):
+    recipe = Recipe.load(f"best-{lab.kind}-gpu").changed(steps=1, batch=1, rows=16, columns=32, procedural=0)
+    train(dict(read_cubes("scenes")), lab, recipe, "w.safetensors")
+    assert 2**22 < Path("w.safetensors").stat().st_size < Path("w.checkpoint").stat().st_size < 2**24
 
 
 @pytest.mark.parametrize("variation", VARIATIONS)
