@@ -142,7 +142,8 @@ def test_a_teacher_changes_the_target_and_the_result_is_a_mean_of_its_weights(la
         def report(trainer, entry):
             path.append(trainer.network.stages[0].denoiser.write.weight.detach().clone())
 
-        weights = train(cubes, lab, TINY.changed(learning_rate=0.05), name, teacher=teacher, report=report)
+        start = Weights.load(shipped_path("fast", "cassi"))
+        weights = train(cubes, lab, TINY.changed(network={}), name, start=start, teacher=teacher, report=report)
         return weights, path
 
     monkeypatch.setattr("snapcube.training.trainer._MEMORY", 1)  # which makes it the mean of all steps
