@@ -42,23 +42,26 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             kernels = group["params"]
-            gradients = torch.stack([torch.zeros_like(k) if k.grad is None else k.grad for k in kernels]).flatten(2)
-            state = self.state[kernels[0]]
+            gradients = torch.stack([kernel.grad for kernel in kernels]).flatten(2)
+            state, momentum = self.state[kernels[0]], group["momentum"]
+            velocity = gradients.add(state.get("velocity", 0), alpha=momentum)
             # In bfloat16, which is enough for a mean of ten steps and keeps checkpoints small.
-            velocity = state["velocity"] = state.get("velocity", torch.zeros_like(gradients)).bfloat16()
-            velocity.copy_(gradients.add(velocity, alpha=group["momentum"]))
-            updates = _orthogonalise(gradients.add_(velocity, alpha=group["momentum"])) * -group["lr"]
+            state["velocity"] = state.get("velocity", velocity).bfloat16().copy_(velocity)
+            updates = _orthogonalise(gradients.add_(velocity, alpha=momentum)).mul_(-group["lr"])
             kept = 1 - group["lr"] * group["weight_decay"]
             for kernel, update in zip(kernels, updates, strict=True):
                 torch.addcmul(update.view(kernel.shape), kernel, kept, out=kernel)
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
-    """Five quintic Newton-Schulz rounds."""
+    """Five quintic Newton-Schulz rounds X <- P(X X^T) X, taken on the small Gram matrix, which becomes P G P."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT.contiguous()
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram = matrices @ matrices.mT
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    energy = gram.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-24
+    gram, product = gram / energy, identity * energy.rsqrt()
     for _ in range(5):
-        gram = matrices @ matrices.mT
-        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
-    return matrices
+        polynomial = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315).add_(identity, alpha=3.4445)
+        gram, product = polynomial @ gram @ polynomial, polynomial @ product
+    return product @ matrices
