@@ -89,3 +89,11 @@ def test_a_peak_scores_raw_counts_like_unit_values():
 def test_cubes_that_cannot_be_compared_get_no_score(estimate, truth, options, message):
     with pytest.raises(SnapcubeError, match=message):
         evaluate(Cube(estimate), Cube(truth), **options)
+
+
+def test_scores_do_not_depend_on_the_size_of_blocks(monkeypatch):
+    whole = [evaluate(ESTIMATE, TRUTH, protocol) for protocol in PROTOCOLS]
+    monkeypatch.setattr("snapcube.metrics._BLOCK", 4)
+    for protocol, expected in zip(PROTOCOLS, whole, strict=True):
+        scores = evaluate(ESTIMATE, TRUTH, protocol)
+        assert (scores.psnr, scores.ssim, scores.sam) == pytest.approx((expected.psnr, expected.ssim, expected.sam))

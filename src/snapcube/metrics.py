@@ -9,6 +9,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -24,6 +25,7 @@ PROTOCOLS = ("float", "uint8", "mst")
 MAX_PSNR = 150.0  # dB, past float32's precision. Identical bands score this, because JSON has no infinity.
 _MAX_SCALE_RATIO = 10
 _WINDOW_RADIUS, _WINDOW_SIGMA = 5, 1.5
+_BLOCK = 24  # pixels
 _C1, _C2 = 0.01**2, 0.03**2
 _ROUNDING = 0.5  # nm by which a band may lie outside a spectrum's range
 
@@ -176,15 +178,14 @@ def _scores(
     if min(estimate.shape[:2]) <= 2 * _WINDOW_RADIUS:
         part = "cube" if region is None else "region"
         raise SnapcubeError(f"SSIM needs at least 11 x 11 pixels, and the {part} has {shape_text(estimate.shape[:2])}")
-    per_band = [(_psnr(x, y, protocol), _ssim(x, y, protocol)) for x, y in _bands(estimate, reference, peak)]
-    psnrs, ssims = zip(*per_band, strict=True)
-    return Scores(float(np.mean(psnrs)), float(np.mean(ssims)), spectral_angle(estimate, reference), psnrs)
+    psnrs, ssim = _psnrs(estimate, reference, protocol, peak), _ssim(estimate, reference, protocol, peak)
+    return Scores(float(psnrs.mean()), ssim, spectral_angle(estimate, reference), tuple(psnrs.tolist()))
 
 
 def psnr(estimate: np.ndarray, truth: np.ndarray, protocol: str = "float", peak: float = 1.0) -> float:
     """Mean PSNR over the bands of two rows x columns x bands arrays. The estimate may be arbitrarily bad."""
     _check_comparable(estimate, truth, protocol, peak)
-    return float(np.mean([_psnr(x, y, protocol) for x, y in _bands(estimate, truth, peak)]))
+    return float(_psnrs(estimate, truth, protocol, peak).mean())
 
 
 def _check_comparable(estimate: np.ndarray, truth: np.ndarray, protocol: str, peak: float) -> None:
@@ -198,9 +199,10 @@ def _check_comparable(estimate: np.ndarray, truth: np.ndarray, protocol: str, pe
             "they must have the same rows x columns x bands"
         )
     # Real data sets have a few highlights above full scale.
-    if truth.max() > 100 * peak or np.count_nonzero(truth > 1.5 * peak) > 0.01 * truth.size:
+    top = truth.max()
+    if top > 100 * peak or (top > 1.5 * peak and np.count_nonzero(truth > 1.5 * peak) > 0.01 * truth.size):
         raise SnapcubeError(
-            f"the truth reaches {truth.max():g}, but scores assume a scale of 0 to {peak:g}; "
+            f"the truth reaches {top:g}, but scores assume a scale of 0 to {peak:g}; "
             "bring both cubes to that scale, or give their full scale as the peak"
         )
 
@@ -214,39 +216,53 @@ def _check_same_scale(estimate: np.ndarray, truth: np.ndarray) -> None:
         )
 
 
-def _bands(estimate: np.ndarray, truth: np.ndarray, peak: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pairs of bands on a scale of 0..1, in float64, one at a time to bound memory."""
-    for band in range(truth.shape[2]):
-        yield (
-            np.divide(estimate[..., band], peak, dtype=np.float64),
-            np.divide(truth[..., band], peak, dtype=np.float64),
-        )
+def _scaled(part: np.ndarray, protocol: str, peak: float) -> np.ndarray:
+    """In float64, on a scale of 0..1, and clipped and rounded as the protocol's SSIM has it."""
+    part = part.astype(np.float64, order="C")
+    if peak != 1:
+        part /= peak
+    if protocol != "mst":
+        part.clip(0, 1, out=part)
+    return np.floor(part * 255 + 0.5) / 255 if protocol == "uint8" else part  # MATLAB rounds halves up
 
 
-def _clipped(band: np.ndarray, protocol: str) -> np.ndarray:
-    band = band.clip(0, 1)
-    return np.floor(band * 255 + 0.5) / 255 if protocol == "uint8" else band  # MATLAB rounds halves up
+def _blocks(shape: tuple[int, ...], overlap: int = 0) -> Iterator[tuple[slice, slice]]:
+    """Squares of pixels that fit the processor's cache."""
+    down, across = ([slice(at, at + _BLOCK + overlap) for at in range(0, end - overlap, _BLOCK)] for end in shape[:2])
+    return product(down, across)
 
 
-def _psnr(estimate: np.ndarray, truth: np.ndarray, protocol: str) -> float:
-    x, y = (np.rint(band * 256) / 255 if protocol == "mst" else _clipped(band, protocol) for band in (estimate, truth))
-    return float(-10 * np.log10(np.maximum(np.mean((x - y) ** 2), 10 ** (-MAX_PSNR / 10))))
+def _psnrs(estimate: np.ndarray, truth: np.ndarray, protocol: str, peak: float) -> np.ndarray:
+    errors = np.zeros(truth.shape[2])
+    for block in _blocks(truth.shape):
+        x, y = (_scaled(cube[block], protocol, peak) for cube in (estimate, truth))
+        error = (np.rint(x * 256) - np.rint(y * 256)) / 255 if protocol == "mst" else x - y
+        errors += np.einsum("ijk,ijk->k", error, error)
+    return -10 * np.log10(np.maximum(errors / truth[..., 0].size, 10 ** (-MAX_PSNR / 10)))
 
 
-def _ssim(estimate: np.ndarray, truth: np.ndarray, protocol: str) -> float:
-    """Wang et al. (2004), with an 11 x 11 Gaussian window."""
-    from scipy.ndimage import gaussian_filter
+def _ssim(estimate: np.ndarray, truth: np.ndarray, protocol: str, peak: float) -> float:
+    """Wang et al. (2004), with an 11 x 11 Gaussian window, from the local moments of x + y and x - y."""
+    overlap, total, count = 2 * _WINDOW_RADIUS, 0.0, 0
+    if protocol == "mst":
+        estimate, truth = (np.pad(cube, [(_WINDOW_RADIUS,) * 2] * 2 + [(0, 0)]) for cube in (estimate, truth))
+    distances = np.arange(_BLOCK + overlap) - np.arange(_BLOCK)[:, None] - _WINDOW_RADIUS
+    windows = np.exp(-0.5 * (distances / _WINDOW_SIGMA) ** 2) * (np.abs(distances) <= _WINDOW_RADIUS)
+    windows /= windows[0].sum()
 
-    def blur(image: np.ndarray) -> np.ndarray:
-        blurred = gaussian_filter(image, _WINDOW_SIGMA, mode="constant", radius=_WINDOW_RADIUS)
-        valid = slice(None) if protocol == "mst" else slice(_WINDOW_RADIUS, -_WINDOW_RADIUS)
-        return blurred[valid, valid]
+    def mean(values: np.ndarray) -> np.ndarray:
+        rows, columns, _ = values.shape
+        return windows[: rows - overlap, :rows] @ (windows[: columns - overlap, :columns] @ values).swapaxes(0, 1)
 
-    x, y = (band if protocol == "mst" else _clipped(band, protocol) for band in (estimate, truth))
-    mean_x, mean_y = blur(x), blur(y)
-    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-    covariance, variances = blur(x * y) - product, blur(x * x + y * y) - squares
-    return float(np.mean((2 * product + _C1) * (2 * covariance + _C2) / ((squares + _C1) * (variances + _C2))))
+    for block in _blocks(truth.shape, overlap):
+        x, y = (_scaled(cube[block], protocol, peak) for cube in (estimate, truth))
+        both, apart = x + y, x - y
+        level, bias = mean(both) ** 2, mean(apart) ** 2
+        contrast, error = mean(both**2) - level + 2 * _C2, mean(apart**2) - bias
+        level += 2 * _C1
+        similarity = (level - bias) * (contrast - error) / ((level + bias) * (contrast + error))
+        total, count = total + similarity.sum(), count + similarity.size
+    return float(total / count)
 
 
 def spectral_angle(estimate: np.ndarray, truth: np.ndarray) -> float:
@@ -255,14 +271,19 @@ def spectral_angle(estimate: np.ndarray, truth: np.ndarray) -> float:
     For unit vectors the angle is 2 atan(|x - y| / |x + y|), which unlike arccos is exact near zero.
     """
     total, count = 0.0, 0
-    for estimate_row, truth_row in zip(estimate, truth, strict=True):
-        lit = truth_row.any(axis=1)
-        x, y = _unit(estimate_row[lit]), _unit(truth_row[lit])
-        total += 2 * np.arctan2(np.linalg.norm(x - y, axis=1), np.linalg.norm(x + y, axis=1)).sum()
-        count += len(x)
+    for block in _blocks(truth.shape):
+        (x, _), (y, lit) = _unit(estimate[block]), _unit(truth[block])
+        total += 2 * np.arctan2(_length(x - y), _length(x + y)).sum(where=lit)
+        count += np.count_nonzero(lit)
     return float(np.degrees(total / max(count, 1)))
 
 
-def _unit(spectra: np.ndarray) -> np.ndarray:
-    spectra = spectra.astype(np.float64)
-    return spectra / np.linalg.norm(spectra, axis=1, keepdims=True).clip(min=np.finfo(np.float64).tiny)
+def _unit(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With a length of 1, and whether each had any."""
+    spectra = spectra.astype(np.float64, order="C")
+    lengths = _length(spectra)
+    return spectra / np.maximum(lengths, np.finfo(np.float64).tiny)[..., None], lengths > 0
+
+
+def _length(spectra: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(spectra, spectra))
