@@ -1,7 +1,7 @@
 """Arithmetic on batch x channels x rows x columns maps that lie channels-last in memory.
 
 With so few channels PyTorch's obvious calls leave a CPU's vector units idle, so these reach the same results sooner.
-On a GPU the number of calls counts for more, and some take the obvious way.
+On a GPU and in an exported graph the number of calls counts for more, and some take the obvious way.
 """
 
 from functools import cache, reduce
@@ -14,9 +14,14 @@ from torch import Tensor
 BLOCK = 8  # columns that a convolution along the rows handles at once
 
 
+def eager_cpu(maps: Tensor) -> bool:
+    """Whether the quicker ways pay."""
+    return maps.is_cpu and not torch.compiler.is_exporting()
+
+
 def mix(matrix: Tensor, maps: Tensor) -> Tensor:
     """Apply an outputs x inputs matrix, or one for each of the batch, to the channels of every pixel."""
-    if maps.is_cpu and matrix.ndim == 2 and len(matrix) <= BLOCK and not maps.shape[3] % 2:
+    if eager_cpu(maps) and matrix.ndim == 2 and len(matrix) <= BLOCK and not maps.shape[3] % 2:
         pairs = torch.eye(2)[:, None, None, :, None] * matrix[:, None, None]
         return _in_groups(maps, pairs.flatten(0, 1).permute(0, 3, 1, 2))
     mixed = maps.permute(0, 2, 3, 1).flatten(1, 2) @ matrix.mT.contiguous()
@@ -26,7 +31,7 @@ def mix(matrix: Tensor, maps: Tensor) -> Tensor:
 def dot(first: Tensor, second: Tensor) -> Tensor:
     """Each pixel's inner product over the channels."""
     products = first * second
-    if not products.is_cpu or products.shape[3] % BLOCK:
+    if not eager_cpu(products) or products.shape[3] % BLOCK:
         return products.sum(1, keepdim=True)
     return _in_groups(products, torch.from_numpy(_block_sums(products.shape[1])).permute(0, 3, 1, 2))
 
@@ -39,13 +44,14 @@ def _in_groups(maps: Tensor, kernel: Tensor) -> Tensor:
 
 def add_scaled(total: Tensor, maps: Tensor, factors: Tensor) -> Tensor:
     """total += maps times batch x channels x 1 x 1 factors. Repeated along a row, they fill the vector units."""
-    row = factors.permute(0, 2, 3, 1).repeat(1, 1, maps.shape[3], 1).permute(0, 3, 1, 2)
-    return total.addcmul_(maps, row)
+    if eager_cpu(maps):
+        factors = factors.permute(0, 2, 3, 1).repeat(1, 1, maps.shape[3], 1).permute(0, 3, 1, 2)
+    return total.addcmul_(maps, factors)
 
 
 def outer(image: Tensor, factors: Tensor) -> Tensor:
     """One map times each of batch x channels x 1 x 1 factors."""
-    if not image.is_cpu or image.shape[3] % 2:
+    if not eager_cpu(image) or image.shape[3] % 2:
         return (image.permute(0, 2, 3, 1) * factors.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
     pairs = (torch.eye(2)[..., None] * factors.permute(0, 2, 3, 1)).flatten(2)
     return (image.reshape(len(image), -1, 2) @ pairs).view(len(image), *image.shape[2:], -1).permute(0, 3, 1, 2)
@@ -73,7 +79,7 @@ def overwritten(maps: Tensor, images: dict[int, Tensor]) -> Tensor:
 def box(maps: Tensor, size: int) -> Tensor:
     """The mean over a size x size window, with the edges repeated."""
     summed = F.pad(maps, (size // 2,) * 4, mode="replicate")
-    if not maps.is_cpu:
+    if not eager_cpu(maps):
         return F.avg_pool2d(summed, size, stride=1)
     for axis in (2, 3):
         first, second, *others = (summed.narrow(axis, start, maps.shape[axis]) for start in range(size))
@@ -113,7 +119,7 @@ def inner_high_pass(images: Tensor) -> Tensor:
 
 def shrink(maps: Tensor) -> Tensor:
     """The means of whole cells of 4 x 4 pixels."""
-    if not maps.is_cpu:
+    if not eager_cpu(maps):
         cells = maps[..., : maps.shape[2] // 4 * 4, : maps.shape[3] // 4 * 4].permute(0, 2, 3, 1)
         return cells.unflatten(2, (-1, 4)).unflatten(1, (-1, 4)).mean((2, 4)).permute(0, 3, 1, 2)
     return F.conv2d(maps, torch.full((maps.shape[1], 1, 4, 4), 1 / 16), stride=4, groups=maps.shape[1])
@@ -121,7 +127,7 @@ def shrink(maps: Tensor) -> Tensor:
 
 def enlarge(maps: Tensor) -> Tensor:
     """To 4 times the resolution, bilinearly."""
-    if not maps.is_cpu:
+    if not eager_cpu(maps):
         return F.interpolate(maps, scale_factor=4, mode="bilinear")
     padded, tents = F.pad(maps, (1, 1, 1, 1), mode="replicate"), torch.from_numpy(_tents(maps.shape[1]))
     return F.conv_transpose2d(padded, tents, stride=4, padding=6, groups=maps.shape[1])

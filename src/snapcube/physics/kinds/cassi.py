@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from snapcube.physics import masks
-from snapcube.physics.maps import BLOCK, block_kernel, blocks, box, high_pass, outer, pixels
+from snapcube.physics.maps import BLOCK, block_kernel, blocks, box, eager_cpu, high_pass, outer, pixels
 from snapcube.physics.optics import Design, Optics, SubspaceOptics
 from snapcube.physics.orientation import turned, unturned
 from snapcube.physics.spectra import RANK
@@ -162,12 +162,10 @@ class RowConvolution(SubspaceOptics):
         self.spread = optics.spread
         self.kernel = block_kernel(dispersion_kernels(optics, basis)[:, None])
         self.transposed = self.kernel.transpose(0, 1).flip(3).contiguous(memory_format=torch.channels_last)
-        # With few channels, a product of equal shapes is three times quicker.
-        repeats = basis.new_ones(1, basis.shape[1], 1, 1)
-        self.mask = outer(optics.mask, repeats) if basis.shape[1] <= RANK else optics.mask
+        self.mask, self.maps = optics.mask, basis.shape[1]
 
     def forward(self, coefficients: Tensor) -> Tensor:
-        masked = blocks(coefficients * self.mask)
+        masked = blocks(coefficients * self._mask_for(coefficients))
         frame = pixels(F.conv2d(masked, self.transposed, padding=(0, self.kernel.shape[3] - 1)))
         return frame[..., : coefficients.shape[3] + self.spread]
 
@@ -176,7 +174,16 @@ class RowConvolution(SubspaceOptics):
         return pixels(F.conv2d(padded, self.kernel))[..., : self.mask.shape[3]]
 
     def masked(self, gathered: Tensor) -> Tensor:
-        return gathered * self.mask if torch.is_grad_enabled() else gathered.mul_(self.mask)
+        mask = self._mask_for(gathered)
+        return gathered * mask if torch.is_grad_enabled() or not eager_cpu(gathered) else gathered.mul_(mask)
+
+    def _mask_for(self, maps: Tensor) -> Tensor:
+        return self._repeated if eager_cpu(maps) and self.maps <= RANK else self.mask
+
+    @cached_property
+    def _repeated(self) -> Tensor:
+        """With few channels, a product of equal shapes is three times quicker."""
+        return outer(self.mask, self.mask.new_ones(1, self.maps, 1, 1))
 
 
 class RowPreconditioner:
