@@ -107,6 +107,8 @@ ODD_APERTURES = {
     "tinted": APERTURE[..., :1] * np.linspace(0.3, 1, 28),
     "repeating": np.tile(APERTURE[:8, :8, 0], (6, 16)),
     "chequered": np.indices((48, 128)).sum(0) % 2,
+    "striped": APERTURE[:1, :, 0].repeat(48, 0),
+    "nearly open": APERTURE[..., :5].max(2),
 }
 
 
@@ -204,8 +206,10 @@ def test_auto_says_why_it_takes_tv_where_the_weights_do_not_fit():
     bayer = Camera.filter_array(
         masks.layout(64, 64, 2, rng, True), wavelengths, masks.narrow_band(wavelengths, wavelengths, 50)
     )
+    stripes = Camera.filter_array(np.tile(np.arange(8), (32, 4)), np.arange(500, 580, 10), np.eye(8))
     for camera, method, reason in (
-        (bayer, "tv", "tv did better on a test scene"),
+        (bayer, "fast", "the shipped weights for a mosaic"),
+        (stripes, "tv", "neighbours are alike"),
         (Camera.cassi(np.eye(16), 1, bands=200), "tv", "8 to 64 bands, and this camera has 200"),
         (
             Camera.cassi(masks.aperture(64, 64, rng), 1, np.linspace(900, 1700, 20)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,22 +14,12 @@ from snapcube.physics.optics import Optics
 _LEAST_ERROR = 1e-6  # a crop's mean square, which keeps the gradient of its root finite
 
 
-class Trial(NamedTuple):
-    """A small contest between a network's shipped weights and `tv`."""
-
-    size: tuple[int, int] = (64, 64)
-    rounds: int = 100  # of tv
-    allowance: float = 1  # how many times tv's error the network may have, as it does better on real scenes
-
-
 class Network(Method[Plan]):
     learned = True
     any_bands = False  # whether one set of weights serves other bands and shifts than those it was built for
     cell = 1  # it pads scenes to multiples of this
     precision = torch.float32  # of the learned layers; the physics stays in float32
-
-    trial = Trial()
-    domain = ""  # the only camera that its shipped weights serve, if they are tied to one
+    one_camera = False  # whether its shipped weights give nonsense beyond the camera that they learned
 
     def place(self, device: torch.device) -> Self:
         self.precision = fastest_precision(device)
@@ -51,7 +41,7 @@ class Network(Method[Plan]):
         return self
 
     def obstacle(self, optics: Optics) -> str | None:
-        """What puts these optics plainly outside its shipped weights' training, if anything."""
+        """What puts a camera with these central optics outside its shipped weights' training, if anything."""
         return None
 
 

@@ -117,6 +117,17 @@ def inner_high_pass(images: Tensor) -> Tensor:
     return detail
 
 
+def autocorrelation(maps: Tensor, down: int, across: int) -> Tensor:
+    """Of maps whose mean is 0, all together: at lags of 0 to `down` rows, and of -`across` to `across` columns."""
+    size = maps.shape[2] + down, maps.shape[3] + across
+    products, overlaps = (
+        torch.fft.irfft2(torch.fft.rfft2(part, size).abs().square().sum((0, 1)), size).roll(across, 1)
+        for part in (maps, torch.ones_like(maps[:1, :1]))
+    )
+    means = (products / overlaps)[: down + 1, : 2 * across + 1]
+    return means / (means[0, across] + 1e-30)
+
+
 def shrink(maps: Tensor) -> Tensor:
     """The means of whole cells of 4 x 4 pixels."""
     if not eager_cpu(maps):

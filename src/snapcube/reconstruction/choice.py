@@ -1,31 +1,23 @@
 """Which method serves a camera."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import torch
 from torch import nn
 
 from snapcube.camera import Camera
-from snapcube.camera.sensor import Sensor
 from snapcube.errors import SnapcubeError
 from snapcube.methods.catalogue import build_method, is_custom, method_names
 from snapcube.methods.custom import CustomNetwork
 from snapcube.methods.method import Method
 from snapcube.methods.network import Network
-from snapcube.methods.tiling import middle
+from snapcube.methods.subspace import lit_part
+from snapcube.methods.tiling import REFERENCE_SIDE, middle
 from snapcube.methods.weights import Weights, fitting_weights, shipped_path
-from snapcube.physics.noise import Noise
-from snapcube.physics.scenes import dead_leaves
-from snapcube.physics.spectra import band_positions
-from snapcube.physics.tensors import as_tensor
-from snapcube.reconstruction.pipeline import Pipeline
+from snapcube.physics.optics import Optics
 
 _PRESETS = {"auto": "fast", "best": "best"}  # shipped weights, which give way to the fallback where they do not fit
 _FALLBACK = "tv"
-_TRIAL_NOISE = Noise(read=0.004)  # that the methods are told of
 _VISIBLE = (399, 701)  # nm
 
 
@@ -51,17 +43,19 @@ def choose(camera: Camera, asked: str | nn.Module, weights: str | Path | Weights
         return Choice(network.name, network, "as given")
     if asked in solvers or is_custom(asked):
         reason = "as asked" if asked in solvers else "as its class builds it, with no weights file"
-        return Choice(asked, build_method(asked, camera.kind, camera.bands, {}), reason)
+        method = build_method(asked, camera.kind, camera.bands, {})
+        method.check_serves(camera)
+        return Choice(asked, method, reason)
     if asked in _PRESETS:
         return _preset(camera, _PRESETS[asked])
     return Choice(asked, _shipped(camera, asked), "as asked")
 
 
 def _preset(camera: Camera, name: str) -> Choice:
-    obstacle: str | None = f"there are none for a {camera.kind} camera"
-    if (path := shipped_path(name, camera.kind)).exists():
+    obstacle: str | None = f"there are none for a {camera.subkind} camera"
+    if (path := shipped_path(name, camera.subkind)).exists():
         network = Weights.load(path).network
-        if not (obstacle := _obstacle(camera, network)):
+        if not (obstacle := network.obstacle(_centre(camera))):
             return Choice(name, network, _fit(camera))
     fallback = build_method(_FALLBACK, camera.kind, camera.bands, {})
     return Choice(_FALLBACK, fallback, f"the shipped weights do not fit: {obstacle}")
@@ -70,35 +64,25 @@ def _preset(camera: Camera, name: str) -> Choice:
 def _shipped(camera: Camera, name: str) -> Network:
     """Weights that have learned one camera give nonsense with others."""
     advice = f"train some for this camera with `snapcube train --method {name}`, and give them with --weights"
-    if not (path := shipped_path(name, camera.kind)).exists():
-        raise SnapcubeError(f"no {name} weights are shipped for a {camera.kind} camera; {advice}")
-    weights = Weights.load(path)
-    network = weights.network
-    if network.domain and (camera.bands != len(weights.shifts) or _obstacle(camera, network)):
-        raise SnapcubeError(f"the shipped {name} weights are for {network.domain} alone; {advice}")
+    # A subkind's network has its name, and is shipped as its `fast`.
+    if not (path := shipped_path("fast" if name == camera.subkind else name, camera.subkind)).exists():
+        build_method(name, camera.kind, camera.bands, {}).check_serves(camera)
+        raise SnapcubeError(f"no {name} weights are shipped for a {camera.subkind} camera; {advice}")
+    network = Weights.load(path).network
+    if network.one_camera and (obstacle := network.obstacle(_centre(camera))):
+        raise SnapcubeError(f"the shipped {name} weights do not fit: {obstacle}; {advice}")
     return network
 
 
-@torch.inference_mode()
-def _obstacle(camera: Camera, network: Network) -> str | None:
-    """Why a shipped network would do worse than the fallback, if it would. Masks vary in too many ways for a rule."""
-    mask, trial = camera.turned(camera.mask), network.trial
-    window = tuple(map(middle, mask.shape, trial.size))
-    small = replace(camera, mask=camera.unturned(mask[window]), noise=_TRIAL_NOISE, sensor=Sensor())
-    if obstacle := network.obstacle(small.tile()):
-        return obstacle
-    wavelengths = 450 + 200 * band_positions(camera.wavelengths, camera.bands)
-    scene = dead_leaves(128, 128, wavelengths, np.random.default_rng(0)).data
-    truth = as_tensor(small.unturned(scene[: mask[window].shape[0], : mask[window].shape[1]]))
-    snapshot, rival = small.capture(truth), build_method(_FALLBACK, camera.kind, camera.bands, {"rounds": trial.rounds})
-    ours, theirs = (
-        float((Pipeline(small, method, torch.device("cpu")).forward(snapshot) - truth).square().mean()) + 1e-12
-        for method in (network, rival)
-    )
-    return None if ours < trial.allowance * theirs else f"{_FALLBACK} did better on a test scene through this mask"
+def _centre(camera: Camera) -> Optics:
+    optics = camera.tile(*(middle(length, REFERENCE_SIDE) for length in camera.turned(camera.mask).shape[:2]))
+    optics = optics.with_mask(optics.mask.detach())
+    return lit_part(optics.flat_fielded(optics)[0])
 
 
 def _fit(camera: Camera) -> str:
+    if camera.physics.subkind:
+        return f"the shipped weights for {camera.physics.description}"
     if camera.wavelengths is None:
         return "the shipped weights need no wavelengths, and take the bands to be evenly spaced"
     if camera.wavelengths.min() < _VISIBLE[0] or camera.wavelengths.max() > _VISIBLE[1]:

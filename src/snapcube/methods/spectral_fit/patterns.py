@@ -96,7 +96,7 @@ class Patterns:
         contrast = float(self.gram.diagonal().mean() * reference.bands) ** 0.5
         self.least_misfit = min(self.tuning.texture / (contrast + 1e-9), _MOST_TEXTURE)
         self.identity = torch.eye(len(self.gram)).to(self.gram)
-        self.steady_gram = self.gram + JITTER * self.gram.diagonal().mean() * self.identity
+        self.steady_gram = self.gram + JITTER * (self.gram.diagonal().mean() + 1e-12) * self.identity
         self._stray = torch.linalg.solve(self.steady_gram, self.identity[0]).float()
         # With hardly more filters than bands, some spectrum looks just like stray light, and no misfit can be told.
         distinct = bool(1 / self._stray[0] > _DISTINCT * self.gram.diagonal().mean())

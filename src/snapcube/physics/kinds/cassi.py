@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from snapcube.physics import masks
-from snapcube.physics.maps import BLOCK, block_kernel, blocks, box, eager_cpu, high_pass, outer, pixels
+from snapcube.physics.maps import BLOCK, autocorrelation, block_kernel, blocks, box, eager_cpu, high_pass, outer, pixels
 from snapcube.physics.optics import Design, Optics, SubspaceOptics
 from snapcube.physics.orientation import turned, unturned
 from snapcube.physics.spectra import RANK
@@ -93,10 +93,8 @@ class Cassi(Optics):
     def aliases(self) -> bool:
         """They do if the aperture repeats within the dispersion."""
         detail = high_pass(self.mask.mean(1, keepdim=True))[..., 1:-1, 1:-1]
-        correlation = torch.fft.irfft(torch.fft.rfft(detail, 2 * detail.shape[3]).abs().square().sum((0, 1, 2)))
-        overlaps = 1 - torch.arange(len(correlation), device=detail.device) / detail.shape[3]
-        lags = slice(_LARGEST_FEATURE, min(self.spread, detail.shape[3] * 3 // 4) + 1)
-        return bool((correlation[lags] > _ALIKE * correlation[0] * overlaps[lags]).any())
+        reach = min(self.spread, detail.shape[3] * 3 // 4)
+        return bool((autocorrelation(detail, 0, reach)[0, reach + _LARGEST_FEATURE :] > _ALIKE).any())
 
     @staticmethod
     def spectral_response(mask: np.ndarray, sensitivity: np.ndarray | None) -> np.ndarray | None:

@@ -11,11 +11,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from snapcube.methods.network import Trial, autocast
+from snapcube.methods.network import autocast
 from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factors, FastConfig, Hidden, Pooling, by_stage
 from snapcube.methods.networks.fast.unfolding import CELL, FEATURE_LIMIT, FEATURES, Unfolding, gate
 from snapcube.physics.kinds.cassi import Cassi, RowPreconditioner, open_level
-from snapcube.physics.maps import add_scaled, box, enlarge, high_pass, inpaint, outer, overwritten, with_channels
+from snapcube.physics.maps import (
+    add_scaled,
+    autocorrelation,
+    box,
+    enlarge,
+    high_pass,
+    inpaint,
+    outer,
+    overwritten,
+    with_channels,
+)
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics, SubspaceOptics
 from snapcube.physics.spectra import RANK
@@ -27,6 +37,8 @@ _LONGEST_STEP, _GATE_OFFSET = 4, 1.1  # a gate of 0 gives a step of 1
 # What the shipped weights were trained on.
 _BANDS, _SPREAD = (8, 64), 189
 _BAND_VARIANCE = 0.25  # the share of a mask's variance that may lie between its bands
+_FAINTEST_SWING, _KURTOSIS = 0.04, 12  # of an aperture; a binary one that is 7% or 93% open has that kurtosis
+_FEATURE, _PERIOD, _ALIKE = 3, 24, 0.48  # between these lags in pixels, it correlates less than this with itself
 
 
 class CassiPlan(NamedTuple):
@@ -72,7 +84,7 @@ class CassiStage(nn.Module):
 
 class FastCassi(Unfolding[CassiPlan]):
     name, serves = "fast", Cassi
-    margin, trial = 12, Trial(size=(32, 128), rounds=40, allowance=1.12)
+    margin = 12
 
     def __init__(self, config: FastConfig, physics: type[Optics], bands: int) -> None:
         super().__init__(config, physics, bands, (CassiStage(config) for _ in range(config.stages)))
@@ -87,6 +99,15 @@ class FastCassi(Unfolding[CassiPlan]):
             return f"they are for a dispersion of up to {_SPREAD} pixels, and this camera's is {optics.spread}"
         if optics.mask.var(1, correction=0).mean() > _BAND_VARIANCE * optics.mask.var(correction=0):
             return "they are for one aperture, and this camera's differs from band to band"
+        aperture = optics.mask.mean(1, keepdim=True) / open_level(optics.mask)
+        pattern, swing = aperture - aperture.mean(), _deviation(aperture)
+        if swing < _FAINTEST_SWING or (pattern / swing).pow(4).mean() > _KURTOSIS:
+            return "they are for an aperture that is about half open, and this camera's is nearly even"
+        down, across = (min(_PERIOD, side // 2) for side in pattern.shape[2:])
+        alike = autocorrelation(pattern, down, across) > _ALIKE
+        alike[: _FEATURE + 1, max(across - _FEATURE, 0) : across + _FEATURE + 1] = False
+        if alike.any():
+            return "they are for a fine and random aperture, and this camera's is coarse or repeats"
         return None
 
     def prepare(self, optics: Optics, reference: Optics) -> CassiPlan:

@@ -16,6 +16,7 @@ from snapcube.methods.networks.fast.layers import Conditioning, Denoiser, Factor
 from snapcube.methods.networks.fast.unfolding import CELL, FEATURE_LIMIT, FEATURES, Unfolding, gate
 from snapcube.physics.kinds.filter_array import LEAST_GAIN, FilterArray
 from snapcube.physics.maps import (
+    autocorrelation,
     box,
     correlate,
     dot,
@@ -36,6 +37,7 @@ _RIDGE = 2e-4  # added to the responses' covariance before it is inverted
 _DARK = 0.03  # of the exposure: darker regions are not brightened further
 # Untrained: the least variance of a residual's detail, the gradient's size, and the last step's damping.
 _LEAST_VARIANCE, _GRADIENT_SIZE, _DAMPING = 3e-4, 0.03, 0.13
+_ALIKE = 0.55  # neighbouring filters correlate less than this in the shipped weights' training
 
 
 class Filters(NamedTuple):
@@ -96,6 +98,14 @@ class FastFilterArray(Unfolding[FilterPlan]):
         super().__init__(config, physics, bands, (FilterStage(config) for _ in range(config.stages)))
         sizes = {"gains": RANK, "bias": config.coarse, "step": RANK}
         self.conditioning = Conditioning(FEATURES, config.stages, **sizes, floor=1, gate=1, fit=1)
+
+    def obstacle(self, optics: Optics) -> str | None:
+        responses = mix(optics.basis().T, optics.mask)
+        colours = responses[:, 1:] / responses[:, :1].clamp(min=LEAST_GAIN * responses[:, 0].mean() + 1e-30)
+        correlation = autocorrelation(colours - colours.mean((2, 3), keepdim=True), 1, 1)
+        if max(correlation[0, 0], correlation[1, 1]) > _ALIKE:
+            return "they are for filters that change from pixel to pixel, and this camera's neighbours are alike"
+        return None
 
     def prepare(self, optics: Optics, reference: Optics) -> FilterPlan:
         basis = optics.basis()

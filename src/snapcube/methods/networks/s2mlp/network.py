@@ -10,7 +10,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.methods.network import Network, autocast
 from snapcube.methods.networks.s2mlp import blocks
 from snapcube.methods.networks.s2mlp.blocks import linear
-from snapcube.physics.maps import inpaint
+from snapcube.physics.maps import inpaint, mix
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
 from snapcube.settings import Between
@@ -18,6 +18,8 @@ from snapcube.settings import Between
 _MODULES_PER_LEVEL = 2
 _LEAST_COVERAGE = 0.1
 _BRIGHTNESS = 0.5  # the exposure of the frames that the layers see; the shipped weights depend on it
+# The benchmark's filters: how much their responses to each basis spectrum differ, over their mean transmission.
+_BANDS, _CONTRASTS, _TOLERANCE = 28, (0.088, 0.104, 0.109, 0.108, 0.089, 0.073, 0.058, 0.043), 0.15
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ class GuidedModule(nn.Module):
 
 class MaskGuidedS2MLP(Network[GuidedPlan]):
     name, Config = "s2mlp", S2MLPConfig
-    plan_bytes, static = 1500, True
-    domain = "the benchmark's 28-band Fabry-Perot filters"
+    plan_bytes = 1500
+    static = one_camera = True
 
     def __init__(self, config: S2MLPConfig, physics: type[Optics], bands: int) -> None:
         super().__init__(config, physics, bands)
@@ -80,6 +82,14 @@ class MaskGuidedS2MLP(Network[GuidedPlan]):
         self.early_heads = nn.ModuleList(linear(channels, bands) for _ in range(levels - 1) if config.alpha)
         self.head = nn.Conv2d(channels, bands, 3, padding=1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def obstacle(self, optics: Optics) -> str | None:
+        if optics.bands == optics.mask.shape[1] == _BANDS:
+            responses = mix(optics.basis().T, optics.mask)
+            contrasts = responses.std((0, 2, 3), correction=0) / responses[:, 0].mean()
+            if contrasts.allclose(torch.tensor(_CONTRASTS), rtol=_TOLERANCE):
+                return None
+        return "they are for the benchmark's 28-band Fabry-Perot filters alone"
 
     def prepare(self, optics: Optics, reference: Optics) -> GuidedPlan:
         level = reference.mask.max()
