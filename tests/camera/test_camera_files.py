@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -152,7 +152,8 @@ def test_a_saved_camera_loads_the_same(camera, tmp_path):
     assert sorted(written) == sorted(tmp_path.iterdir())
     loaded = Camera.load(written[0])
     np.testing.assert_equal(vars(loaded.sensor), vars(camera.sensor))
-    np.testing.assert_equal(vars(loaded) | {"sensor": camera.sensor, "files": ()}, vars(camera))
+    for name in {field.name for field in fields(camera)} - {"sensor", "files"}:
+        np.testing.assert_equal(getattr(loaded, name), getattr(camera, name))
     assert list(loaded.files) == written
 
 

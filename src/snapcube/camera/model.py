@@ -1,7 +1,7 @@
 """What a camera is made of, and the optics that follow from it."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,7 @@ class CameraModel:
     sensitivity: np.ndarray | None = None  # per band
     noise: Noise | None = None  # None if unknown
     sensor: Sensor = field(default_factory=Sensor)
+    _: KW_ONLY
     # Bands outside `wavelengths` that are modelled and not delivered: a row of their nm, then one for each filter.
     beyond: np.ndarray | None = None
     files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from

@@ -1,7 +1,7 @@
 """From the sensor's raw frame to the snapshot that the physics describes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -37,6 +37,7 @@ class Sensor:
     dark: np.ndarray | float | None = None  # raw counts without light: a frame, or one level
     saturation: float | None = None  # raw values from here up are not trusted
     bad_pixels: np.ndarray | None = None  # a map, not zero where a pixel is never trusted
+    _: KW_ONLY
     gain: np.ndarray | None = None  # a map, by which each pixel is multiplied after the dark is taken off
     resolution: tuple[int, ...] | None = None  # rows and columns of the whole sensor
     region: tuple[int, ...] | None = None  # the part of the sensor that is read out, if not all

@@ -182,7 +182,7 @@ class Trainer:
 
 
 def _holds(stored: Any, wanted: Any) -> bool:
-    """Of tables, only the wanted keys count."""
-    return (
-        wanted.items() <= stored.items() if isinstance(wanted, dict) and isinstance(stored, dict) else stored == wanted
-    )
+    """Of tables, only the keys in both count: settings come and go between releases."""
+    if isinstance(wanted, dict) and isinstance(stored, dict):
+        return all(stored.get(key, value) == value for key, value in wanted.items())
+    return bool(stored == wanted)
