@@ -274,7 +274,7 @@ def spectral_angle(estimate: np.ndarray, truth: np.ndarray) -> float:
     for block in _blocks(truth.shape):
         (x, _), (y, lit) = _unit(estimate[block]), _unit(truth[block])
         total += 2 * np.arctan2(_length(x - y), _length(x + y)).sum(where=lit)
-        count += np.count_nonzero(lit)
+        count += int(lit.sum())
     return float(np.degrees(total / max(count, 1)))
 
 

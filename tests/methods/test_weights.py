@@ -13,12 +13,13 @@ from snapcube.methods.weights import Weights, shipped_path
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [*product(["fast", "best"], ["cassi", "filter-array"]), ("s2mlp", "filter-array")]
+    ("name", "kind"), [*product(["fast", "best"], ["cassi", "filter-array", "mosaic"]), ("s2mlp", "filter-array")]
 )
 def test_shipped_weights_are_small_and_say_how_they_were_trained(name, kind):
     weights = Weights.load(path := shipped_path(name, kind))
     assert path.stat().st_size < 5e6
-    assert (weights.method, weights.kind, len(weights.wavelengths)) == (name.replace("best", "fast"), kind, 28)
+    expected = (kind, "filter-array", 16) if kind == "mosaic" else (name.replace("best", "fast"), kind, 28)
+    assert (weights.method, weights.kind, len(weights.wavelengths)) == expected
     assert weights.training["step"] > 0
     assert len(weights.training["scenes"]) == 24
     assert not {"balloons_ms", "flowers_ms", "paints_ms", "chart_and_stuffed_toy_ms"} & set(weights.training["scenes"])

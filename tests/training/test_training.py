@@ -192,7 +192,7 @@ def test_shipped_recipes_have_a_budget(path):
         ('learning_rate = "fast"', "learning_rate must be a number"),
         ('optimiser = "sgd"', "optimiser must be one of muon, adam"),
         ("[network]\nstages = 1e9", "stages must be a whole number"),
-        ('method = "slow"', "method must be one of fast, s2mlp, or a class"),
+        ('method = "slow"', "method must be one of fast, mosaic, s2mlp, or a class"),
     ],
 )
 def test_bad_recipes_are_refused(text, message, tmp_path):

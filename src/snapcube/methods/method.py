@@ -33,7 +33,7 @@ class Method(nn.Module, ABC, Generic[Plan]):
 
     name: str
     Config: ClassVar[type] = NoSettings  # a dataclass, filled from a recipe's [network] table and stored with weights
-    serves: ClassVar[type[Optics]] = Optics  # the kind of camera, or all kinds
+    serves: ClassVar[type[Optics]] = Optics  # type: ignore[type-abstract]  # the kind of camera, or all kinds
     learned: ClassVar[bool] = False
 
     any_bands = True  # whether it serves other bands and shifts than those it was built for

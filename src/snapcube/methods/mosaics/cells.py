@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from snapcube.physics.kinds.mosaic import LONGEST_PERIOD
+from snapcube.physics.maps import eager_cpu
 from snapcube.physics.tensors import upload
 
 Cell = tuple[int, int]
@@ -39,6 +40,8 @@ def cosines(cell: Cell) -> np.ndarray:
 
 def times(maps: Tensor, matrix: Tensor) -> Tensor:
     """Each cell's channels times a batch x inputs x outputs matrix."""
+    if len(matrix) == 1 and eager_cpu(maps):  # up to three times as quick with few outputs
+        return F.conv2d(maps.movedim(3, 1), matrix[0].T[..., None, None]).movedim(1, 3)
     return (maps.flatten(1, 2) @ matrix).unflatten(1, maps.shape[1:3])
 
 

@@ -14,7 +14,7 @@ from snapcube.methods.tiling import Span, Tiling, tiles
 from snapcube.physics.kinds.mosaic import LONGEST_PERIOD, Mosaic
 from snapcube.physics.measurement import Measurement
 
-_TILE_CELLS = {"cpu": 26_000, "cuda": 400_000}
+_TILE_CELLS = {"cpu": 33_000, "cuda": 400_000}
 
 
 class HasCell(Protocol):

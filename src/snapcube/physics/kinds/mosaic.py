@@ -117,6 +117,6 @@ def _random_layout(period: tuple[int, int], rng: Generator) -> np.ndarray:
         return rng.permutation(count).reshape(period)
     layout = np.arange(count).reshape(period, order="C" if rng.random() < 0.75 else "F")
     if rng.random() < 0.25:
-        layout = rng.permutation(layout, axis=rng.integers(2))
-    layout = np.flip(layout, [axis for axis in (0, 1) if rng.random() < 0.5])
+        layout = rng.permutation(layout, axis=int(rng.integers(2)))
+    layout = np.flip(layout, tuple(axis for axis in (0, 1) if rng.random() < 0.5))
     return np.roll(layout, rng.integers(period) * (rng.random() < 0.3), (0, 1))

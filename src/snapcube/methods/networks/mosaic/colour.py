@@ -71,7 +71,7 @@ class ColourFit(nn.Module):
     ) -> Tensor:
         """The spectrum to add for each unit of a cell's brightness."""
         size = residual.shape[3]
-        trust = 1 / (1 + ((state @ self.doubts) / seen.scale).square().sum(3, keepdim=True))
+        trust = 1 / (1 + times(state, self.doubts[None]).square().sum(3, keepdim=True) / seen.scale.square())
         trust = trust / seen.scale  # as shot noise asks
         weight = trust * seen.mean
         products = halved(residual.addcmul(seen.tint, seen.mean) * weight)
@@ -89,8 +89,9 @@ class ColourFit(nn.Module):
         logs = (torch.cat([*powers, *misfits, halved((noise / seen.level).square()) / size], 3) + _FAINTEST).log()
         hidden = self.read(logs / 4 + 2.5) + self.bias(conditions)[:, None, None]
         gates = (self.gates(hidden.relu()) + logs @ upload(_significances(), logs.device)).sigmoid().split(_GROUPS, 3)
-        smooth = sum(layer[0] * gate[..., :RANK] for layer, gate in zip(layers, gates, strict=True))
-        rest = sum(layer[1] * gate[..., RANK:] for layer, gate in zip(layers, gates, strict=True))
+        gated = zip(layers, gates, strict=True)
+        wide, narrow = ((smooth * gate[..., :RANK], rest * gate[..., RANK:]) for (smooth, rest), gate in gated)
+        smooth, rest = map(torch.add, wide, narrow)
         return doubled(times(rest + times(smooth, space.patterns.mT), space.inverse), residual)
 
 

@@ -1,7 +1,8 @@
 """Unrolled demosaicing at the resolution of the cells. Nothing at full resolution exists before the cube itself."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -37,6 +38,7 @@ _USUAL_CONTRAST, _CONTRAST_DAMPING = 0.5, 0.1  # of a colour's pattern
 _SLOPES = (-3, 5)  # the least and greatest, where grey has 1
 _LEAST_NOISE = 0.003  # of the exposure: less is as good as none
 
+_WRITERS = (".write.", ".branch.2.", "encoders.")  # the last layer on each way to the state
 _PATCH, _PATCH_WEIGHT, _GRID_WEIGHT = 16, 0.5, 30  # in the loss: pixels, and the weights of two kinds of error
 
 
@@ -77,7 +79,18 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
         self.blocks = nn.ModuleList(Block(state, config.hidden, deep) for deep in depths)
         self.colour_fit = ColourFit(state, CONDITIONS)
         self.margin_cells = 2 * (config.stages + 1 if config.deep else config.stages // 2 + 1)
-        self.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def grown(self, settings: dict[str, Any]) -> Self:
+        """With more stages, hidden channels or branches, none of which changes the state yet."""
+        sizes = {name: max(size, settings.get(name, 0)) for name, size in self.settings().items() if name != "state"}
+        grown, trained = type(self)(replace(self.config, **sizes), Mosaic, RANK), self.state_dict()
+        for name, weight in grown.state_dict().items():
+            if any(writer in name for writer in _WRITERS):
+                weight.zero_()
+            if name in trained:
+                weight[tuple(map(slice, trained[name].shape))] = trained[name]
+        return grown
 
     def prepare(self, optics: Optics, reference: Optics) -> MosaicPlan:
         assert isinstance(optics, Mosaic)
@@ -125,12 +138,12 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
         colour = times(seen.colour, space.patterns / frame.shape[3]) * seen.level
         hints = torch.cat([colour, 10 * noise * seen.level.sqrt(), 10 * noise.expand_as(seen.level)], 3)
         state = accumulate(times(seen.frame, plan.embed), hints, self.hints.flatten(1).T.expand(len(frame), -1, -1))
-        unit = seen.scale.reciprocal()
+        unit, half = seen.scale.reciprocal(), frame.new_full((), 0.5)
 
         def decoded(state: Tensor) -> Terms:
             """At the frame's own samples, with the residual in the place of the linear term."""
             detail = times(state, plan.decode.detail)
-            slope = seen.colour.addcmul(times(state, plan.decode.slope), unit).clamp(*_SLOPES)
+            slope = seen.colour.addcmul(times(state, plan.decode.slope), unit).clamp_(*_SLOPES)
             residual = accumulate(seen.frame.addcmul(slope, detail, value=-1), state, -plan.decode.linear)
             return Terms(residual, detail, slope)
 
@@ -138,7 +151,8 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
         for block, step, encode in zip(self.blocks[1:], self.steps, plan.encode, strict=True):
             residual, detail, slope = decoded(state)
             # Each factor's gradient is bounded as in Gauss-Newton, or vivid colours and lights would diverge.
-            gradients = residual, 2 * residual * slope / (1 + slope * slope), residual * (detail * unit).clamp(-1, 1)
+            bounded = slope / half.addcmul(slope, slope, value=0.5), (detail * unit).clamp_(-1, 1)
+            gradients = residual, *(residual * factor for factor in bounded)
             sizes = step(conditions)[:, None]
             for gradient, matrix in zip(gradients, encode, strict=True):
                 state = accumulate(state, gradient, matrix * sizes)
