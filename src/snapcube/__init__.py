@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from snapcube.camera import Camera
+    from snapcube.camera.side import SideCamera
     from snapcube.cube import Cube, read_cube, read_cubes
     from snapcube.errors import SnapcubeError
-    from snapcube.files import read_frame
+    from snapcube.files import read_frame, read_picture
     from snapcube.metrics import evaluate, evaluate_spectrum
     from snapcube.physics.noise import Noise
     from snapcube.reconstruction.reconstructor import Reconstructor
@@ -18,6 +19,7 @@ __all__ = [
     "Cube",
     "Noise",
     "Reconstructor",
+    "SideCamera",
     "SnapcubeError",
     "White",
     "evaluate",
@@ -25,6 +27,7 @@ __all__ = [
     "read_cube",
     "read_cubes",
     "read_frame",
+    "read_picture",
 ]
 
 # Imported on first use, so that the command starts without NumPy or PyTorch.
@@ -33,6 +36,7 @@ _MODULES = {
     "Cube": "cube",
     "Noise": "physics.noise",
     "Reconstructor": "reconstruction.reconstructor",
+    "SideCamera": "camera.side",
     "SnapcubeError": "errors",
     "White": "reconstruction.references",
     "evaluate": "metrics",
@@ -40,6 +44,7 @@ _MODULES = {
     "read_cube": "cube",
     "read_cubes": "cube",
     "read_frame": "files",
+    "read_picture": "files",
 }
 
 

@@ -60,6 +60,22 @@ def read_filters(
         return _band_means(curves, known, wavelengths), wavelengths
 
 
+def read_responses(path: Path, wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
+    """Channels x bands: what each curve of an ordinary camera collects. They are 0 beyond their table."""
+    table = read_numbers(path)
+    known, curves = _split_wavelengths(table)
+    if known is None or wavelengths is None:
+        if bands not in curves.shape:
+            raise SnapcubeError(
+                f"{path}: needs a row for each of the {bands} bands, or wavelengths here and in the camera"
+            )
+        return curves if curves.shape[1] == bands else curves.T
+    if len(known) == bands and np.allclose(known, wavelengths, 0, 0.5):  # one weight for each band
+        return curves
+    inside = (wavelengths >= known.min()) & (wavelengths <= known.max())
+    return _interpolated(curves, known, wavelengths) * inside
+
+
 def blocked_share(path: Path, wavelengths: np.ndarray | None, span: np.ndarray | None) -> float:
     """How much of the light in a table of filters `read_filters` takes to be blocked."""
     known, curves = _filter_curves(read_numbers(path), span)

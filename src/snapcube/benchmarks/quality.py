@@ -41,15 +41,18 @@ def score_method(
     truths: Mapping[str, Cube],
     snapshots: Mapping[str, np.ndarray],
     protocol: str,
+    pictures: Mapping[str, np.ndarray] | None = None,
 ) -> Entry:
+    """With a side camera's `pictures`, if there are any."""
     scores, seconds, count, work = {}, [], parameters(reconstruct.pipeline.method), None
     for scene, snapshot in snapshots.items():
-        if count and not work:
-            work = multiply_adds(partial(reconstruct, snapshot))  # which also warms the network up
-        start = time.perf_counter()
-        cube = reconstruct(snapshot)
-        seconds.append(time.perf_counter() - start)
+        run = partial(reconstruct, snapshot, side=pictures[scene] if pictures else None)
         with naming(scene):
+            if count and not work:
+                work = multiply_adds(run)  # which also warms the network up
+            start = time.perf_counter()
+            cube = run()
+            seconds.append(time.perf_counter() - start)
             scores[scene] = evaluate(cube, truths[scene], protocol)
     return Entry(name, scores, count, work, median(seconds))
 

@@ -9,7 +9,7 @@ import numpy as np
 from snapcube.camera import Camera
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
-from snapcube.files import FRAME_SUFFIXES, read_frame, read_mask
+from snapcube.files import FRAME_SUFFIXES, read_frame, read_mask, read_picture
 from snapcube.files.stored import naming
 from snapcube.physics.noise import Noise
 from snapcube.training.held_out import as_seen, read_scenes
@@ -39,9 +39,14 @@ def simulate_scenes(
     return truths, {name: camera.capture(truth, noise, n) for n, (name, truth) in enumerate(truths.items(), seed)}
 
 
+def side_pictures(truths: Mapping[str, Cube], camera: Camera, noise: Noise, seed: int) -> dict[str, np.ndarray]:
+    """What the side camera takes beside each of those snapshots."""
+    return {name: camera.capture_side(truth, noise, n) for n, (name, truth) in enumerate(truths.items(), seed)}
+
+
 def holds(path: Path, snapshot: np.ndarray) -> bool:
     try:
-        frame = read_frame(path)
+        frame = read_frame(path) if snapshot.ndim == 2 else np.atleast_3d(read_picture(path))
     except SnapcubeError:
         return False
     return frame.shape == snapshot.shape and np.allclose(frame, snapshot, 0, _ROUNDING * np.abs(snapshot).max())

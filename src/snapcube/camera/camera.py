@@ -14,6 +14,7 @@ from snapcube.camera.file import CameraFile
 from snapcube.camera.masks import unsheared
 from snapcube.camera.mismatch import mismatch
 from snapcube.camera.model import CameraModel
+from snapcube.camera.side import SideCamera
 from snapcube.camera.validation import band_count, checked_array, checked_word
 from snapcube.camera.writing import write_camera
 from snapcube.cube import Cube, as_cube, is_batch
@@ -37,7 +38,7 @@ class Camera(CameraModel):
         with naming(path):
             file = CameraFile(Path(path))
             camera = Camera.of(**file.optics())
-            return replace(camera, **file.others(camera.wavelengths, camera.snapshot_shape))
+            return replace(camera, **file.others(camera.wavelengths, camera.bands, camera.snapshot_shape))
 
     def save(self, path: str | Path, overwrite: bool = False) -> list[Path]:
         """Write a commented camera file with its arrays beside it, and return all their paths."""
@@ -123,6 +124,14 @@ class Camera(CameraModel):
         snapshots = snapshots if batch else snapshots[0]
         return snapshots if isinstance(scenes[0], Tensor) or snapshots.requires_grad else snapshots.numpy()
 
+    @torch_defaults()
+    def capture_side(self, cube: Cube | ArrayLike, noise: Noise | None = None, seed: int | None = None) -> np.ndarray:
+        """The side camera's linear picture of a scene, rows x columns x channels. Without responses it is in colour."""
+        picture = as_batch((self.side or SideCamera()).picture(self._scene(cube), self.wavelengths))
+        if noise:  # which must not repeat the snapshot's
+            picture = noise.add(picture, None if seed is None else torch.Generator().manual_seed(seed + 2**31))
+        return picture[0].permute(1, 2, 0).numpy()
+
     def read_frame(self, path: str | Path) -> np.ndarray:
         """One of this camera's frames, in any format. The camera knows the size of one that has no header."""
         return read_frame(path, self.frame_shapes)
@@ -134,15 +143,18 @@ class Camera(CameraModel):
             raise SnapcubeError(mismatch(self, snapshot.shape))
         return snapshot, weight
 
-    def _frame(self, scene: Any) -> Tensor:
-        """Turned, and 1 x 1 x rows x columns. Rows never mix, so a large cube goes through in strips."""
+    def _scene(self, scene: Any) -> np.ndarray:
         data = as_cube(scene).resample(self.wavelengths).data
         if data.shape != self.cube_shape:
             raise SnapcubeError(
                 f"the cube is {shape_text(data.shape)}, but the camera sees {shape_text(self.cube_shape)}"
             )
         with naming("the cube"):
-            finite_float32(data)
+            return finite_float32(data)
+
+    def _frame(self, scene: Any) -> Tensor:
+        """Turned, and 1 x 1 x rows x columns. Rows never mix, so a large cube goes through in strips."""
+        data = self._scene(scene)
         turned = self.turned(scene) if isinstance(scene, Tensor) else self.turned(data)
         height, strips = max(_STRIP // (turned.shape[1] * self.bands), 1), []
         for top in range(0, len(turned), height):

@@ -8,8 +8,9 @@ import numpy as np
 
 from snapcube.camera.masks import repeated, transmissions
 from snapcube.camera.sensor import Sensor, read_mean_frame
+from snapcube.camera.side import SideCamera
 from snapcube.camera.validation import band_count, checked_array, checked_word, filter_map
-from snapcube.curves import read_filters, read_numbers, read_per_band, read_wavelengths
+from snapcube.curves import read_filters, read_numbers, read_per_band, read_responses, read_wavelengths
 from snapcube.errors import SnapcubeError
 from snapcube.files import read_frame, read_mask, split_key
 from snapcube.files.frames import white_of
@@ -34,6 +35,12 @@ class _SensorKeys:
 
 
 @dataclass(frozen=True)
+class _SideKeys:
+    responses: list | str | None = None
+    transform: list | None = None
+
+
+@dataclass(frozen=True)
 class _Keys:
     """docs/camera.md describes each."""
 
@@ -52,6 +59,7 @@ class _Keys:
     sensitivity: list | str | None = None
     noise: Noise | None = None
     sensor: _SensorKeys = field(default_factory=_SensorKeys)
+    side: _SideKeys | None = None
 
 
 def filter_layout(layout: np.ndarray, count: int, size: tuple[int, ...] | None) -> np.ndarray:
@@ -102,15 +110,16 @@ class CameraFile:
             "direction": plain(keys.direction or "right", "-"),
         }
 
-    def others(self, wavelengths: np.ndarray | None, snapshot_shape: tuple[int, ...]) -> dict[str, Any]:
+    def others(self, wavelengths: np.ndarray | None, bands: int, snapshot_shape: tuple[int, ...]) -> dict[str, Any]:
         """The rest of a camera's fields."""
-        values = vars(self.keys) | vars(self.keys.sensor)
+        values = vars(self.keys) | vars(self.keys.sensor) | vars(self.keys.side or _SideKeys())
         names = [name for key, name in values.items() if isinstance(name, str) and key not in ("kind", "direction")]
         return {
             "sensitivity": self._per_band(self.keys.sensitivity, wavelengths),
             "noise": self.keys.noise,
             "sensor": self._sensor(snapshot_shape),
             "beyond": self.keys.beyond and read_numbers(self.path.parent / self.keys.beyond).values,
+            "side": self._side(wavelengths, bands),
             "files": (self.path, *(split_key(self.path.parent / name)[0] for name in names)),
         }
 
@@ -148,6 +157,14 @@ class CameraFile:
 
     def _per_band(self, source: list | str | None, wavelengths: np.ndarray | None) -> np.ndarray | list | None:
         return read_per_band(self.path.parent / source, wavelengths) if isinstance(source, str) else source
+
+    def _side(self, wavelengths: np.ndarray | None, bands: int) -> SideCamera | None:
+        if self.keys.side is None:
+            return None
+        responses: Any = self.keys.side.responses
+        if isinstance(responses, str):
+            responses = read_responses(self.path.parent / responses, wavelengths, bands)
+        return SideCamera(responses, self.keys.side.transform)  # type: ignore[arg-type]
 
     def _sensor(self, snapshot_shape: tuple[int, ...]) -> Sensor:
         fields = vars(self.keys.sensor)

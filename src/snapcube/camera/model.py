@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from snapcube.camera.sensor import Sensor
+from snapcube.camera.side import SideCamera
 from snapcube.camera.validation import (
     band_count,
     checked_beyond,
@@ -50,6 +51,7 @@ class CameraModel:
     _: KW_ONLY
     # Bands outside `wavelengths` that are modelled and not delivered: a row of their nm, then one for each filter.
     beyond: np.ndarray | None = None
+    side: SideCamera | None = None
     files: tuple[Path, ...] = field(default=(), compare=False)  # that it was loaded from
     # The mask or the filters as they were given, if that was as a tensor that requires a gradient.
     learned: Tensor | None = field(default=None, init=False, compare=False, repr=False)
@@ -73,6 +75,7 @@ class CameraModel:
             shifts=shifts,
             wavelengths=wavelengths,
             sensitivity=sensitivity,
+            side=None if self.side is None or self.side.responses is None else self.side.responses[0],
         )
         if wavelengths is not None and not ((np.diff(wavelengths) > 0).all() or (np.diff(wavelengths) < 0).all()):
             raise SnapcubeError("wavelengths must rise or fall from band to band, without repeats")

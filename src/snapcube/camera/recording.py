@@ -43,7 +43,8 @@ def read_out(camera: Camera, region: tuple[int, ...] | None) -> Camera:
     part = tuple(map(slice, start - crop[:2], end - crop[:2]))
     maps = {key: sensor.cut(values, MAPS[key])[part] for key in MAPS if np.ndim(values := getattr(sensor, key))}
     camera = with_corrections(camera, crop=seen, region=region, **maps)
-    return camera if seen == crop else replace(camera, mask=camera.mask[part])
+    side = camera.side and camera.side.cropped(*start - crop[:2])
+    return camera if seen == crop else replace(camera, mask=camera.mask[part], side=side)
 
 
 def covered(camera: Camera, region: tuple[int, ...] | None) -> Camera:
@@ -108,5 +109,6 @@ def widened(camera: Camera) -> tuple[Camera, slice]:
         shifts=(0,) * table.shape[1],
         sensitivity=None if gains is None else np.pad(gains, (count, above.shape[1]), "edge"),
         beyond=None,
+        side=camera.side and camera.side.widened(count, above.shape[1]),
     )
     return wide, slice(count, count + camera.bands)

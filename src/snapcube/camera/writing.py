@@ -12,6 +12,7 @@ import numpy as np
 from snapcube.camera.file import FORMAT
 from snapcube.camera.masks import repeating_cell
 from snapcube.camera.model import CameraModel
+from snapcube.camera.side import SideCamera
 from snapcube.errors import SnapcubeError
 from snapcube.files import atomic_path, check_writable
 from snapcube.files.stored import shape_text, variables
@@ -34,6 +35,8 @@ _COMMENTS = {
     "gain": "A map, by which each pixel is multiplied after the dark is taken off.",
     "resolution": "Rows and columns of the whole sensor.",
     "region": "The part of the sensor that is read out: top, left, rows, columns.",
+    "responses": "Of the side camera: one row per channel, one column per band.",
+    "transform": "From a cube's (column, row, 1) to the side picture's column and row.",
     "shot_bits": "The brightest pixel holds 2 ** shot_bits electrons.",
     "read": "Gaussian noise, as a share of the frame's mean.",
     "bit_depth": "The converter's bits.",
@@ -103,7 +106,9 @@ def _tables(camera: CameraModel) -> dict[str, dict[str, Any]]:
         values["direction"] = camera.direction
     values |= {"bands": camera.bands} if camera.wavelengths is None else {"wavelengths": camera.wavelengths}
     values |= {"sensitivity": camera.sensitivity, "beyond": camera.beyond}
-    return {"": values, "sensor": vars(camera.sensor), "noise": asdict(camera.noise) if camera.noise else {}}
+    side = {key: value for key, value in vars(camera.side or SideCamera()).items() if value is not None}
+    noise = asdict(camera.noise) if camera.noise else {}
+    return {"": values, "sensor": vars(camera.sensor), "noise": noise, "side": {k: v.tolist() for k, v in side.items()}}
 
 
 def _toml(value: Any) -> str:

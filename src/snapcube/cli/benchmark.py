@@ -58,6 +58,9 @@ def quality(
         Path | None, typer.Option("--snapshots", help="The folder from `simulate` that the results were made from.")
     ] = None,
     trials: Annotated[bool, typer.Option(help="Add generated scenes with sharp spectra and awkward light.")] = True,
+    side: Annotated[
+        bool, typer.Option("--side", help="Also score each method with the side camera's picture.")
+    ] = False,
     protocol: Protocol = "float",
     shot_bits: ShotBits = None,
     read_noise: ReadNoise = 0.0,
@@ -71,17 +74,19 @@ def quality(
     from snapcube import Camera, Noise, Reconstructor
     from snapcube.benchmarks.contenders import contenders
     from snapcube.benchmarks.quality import quality_table, score_method, score_results
-    from snapcube.benchmarks.snapshots import camera_for, check_snapshots, simulate_scenes
+    from snapcube.benchmarks.snapshots import camera_for, check_snapshots, side_pictures, simulate_scenes
     from snapcube.benchmarks.trials import LEAST_SIDE
 
     _check(outputs)
     noise = Noise(shot_bits, read_noise, bit_depth)
     if data:
         camera = camera_for(data, camera_file)
-    elif camera_file and trials and not (results or given or noise != Noise()):
+    elif camera_file and trials and not (results or given or side or noise != Noise()):
         camera = Camera.load(camera_file)
     else:
-        raise SnapcubeError("give a folder of true cubes; the trials alone need --camera, and take no results or noise")
+        raise SnapcubeError(
+            "give a folder of true cubes; the trials alone need --camera, and take no results, noise or --side"
+        )
     protect(outputs or [], [data, given, *camera.files, *(weights or []), *(results or [])])
     names = methods or ([] if weights or results else ["auto", "tv"])
     ours = [
@@ -98,9 +103,13 @@ def quality(
         check_snapshots(given, snapshots)
     others = [score_results(source, truths, protocol, bool(given)) for source in results or []]
     built = [(label, build(camera)) for label, build in ours]
+    ways = {"": None, " + side": side_pictures(truths, camera, noise, seed)} if side else {"": None}
     with progress_bar() as bar:
-        scoring = bar.track(built, description="Scoring")
-        entries = [score_method(*method, truths, snapshots, protocol) for method in scoring]
+        entries = [
+            score_method(label + way, reconstruct, truths, snapshots, protocol, pictures)
+            for label, reconstruct in bar.track(built, description="Scoring")
+            for way, pictures in ways.items()
+        ]
     described = f"{camera_file.name if camera_file else 'mask.mat with a step of 2'} ({camera.kind})"
     table = quality_table(entries + others, described, protocol, noise)
     _deliver(replace(table, below=_tracked_trials(camera, ours)) if trials else table, outputs, as_json)

@@ -171,28 +171,40 @@ def check(
     path: Annotated[Path, typer.Argument(help="The camera file.", metavar="CAMERA")],
     frames: Annotated[list[Path], typer.Argument(help="Raw frames of ordinary scenes. One is enough.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the corrected camera here.")] = None,
+    side: Annotated[
+        Path | None, typer.Option(help="A side camera's picture of the first frame's scene.", metavar="PICTURE")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Look for a flipped, offset, rotated or magnified mask, a wrong step or direction, and saturation.
 
     Exits with 1 if it finds a mistake.
     """
+    from dataclasses import replace
+
     from snapcube.calibration.check import check_camera
+    from snapcube.calibration.conditions import with_side
     from snapcube.camera import Camera
     from snapcube.camera.writing import camera_files, check_camera_path
-    from snapcube.files import read_frames
+    from snapcube.files import read_frames, read_picture
     from snapcube.files.stored import naming
     from snapcube.reconstruction.jobs import find_sources
 
     camera, files = Camera.load(path), find_sources(list(map(str, frames)))
+    inputs, picture = [*files, side, *camera.files], read_picture(side) if side else None
     if output:
-        protect([output], [*files, *camera.files])
+        protect([output], inputs)
         check_camera_path(output, force)
     raw = list(
         islice((frame for file in files for frame in read_frames(file, None, camera.frame_shapes)), _MOST_FRAMES)
     )
     with naming(f"{path} with {frames[0]}{', ...' if frames[1:] else ''}"):
         report = check_camera(camera, raw)
+    if report.camera and picture is not None:
+        with naming(f"{files[0]} with {side}"):
+            registered, place = with_side(report.camera, raw[0], picture)
+        report = replace(report, camera=registered)
+        typer.echo(place)
     for label, findings in (
         ("mistake", report.mistakes),
         ("within tolerance", report.notes),
@@ -205,7 +217,7 @@ def check(
         verdict = "fails" if report.mistakes else "passes"
         typer.echo(f"{path} {verdict}; {corrected}its mask explains {report.score:.0%} of {report.scored}")
         if output:
-            protect(camera_files(output, report.camera), [*files, *camera.files])
+            protect(camera_files(output, report.camera), inputs)
             typer.echo(f"wrote {', '.join(map(str, report.camera.save(output, force)))}")
         elif report.mistakes:
             typer.echo("add -o corrected.toml to write the corrected camera")

@@ -42,6 +42,10 @@ def reconstruct(
     output: Annotated[Path, output_option("A file for one frame, whose extension chooses the format, or a folder.")],
     method: Method = "auto",
     weights: WeightsFile = None,
+    side: Annotated[
+        str | None,
+        typer.Option(help="A side camera's picture, or a folder or glob of one for each frame.", metavar="PICTURE"),
+    ] = None,
     white: Annotated[str | None, typer.Option(help="Frames of a white target: gives reflectance.")] = None,
     white_reflectance: Annotated[
         str | None, typer.Option(help="The target's: 0.95, or a table over wavelength.", metavar="SHARE|FILE")
@@ -67,9 +71,9 @@ def reconstruct(
     import numpy as np
 
     from snapcube import Camera, Reconstructor, White
-    from snapcube.files import check_writable, count_frames, write_frame
+    from snapcube.files import check_writable, count_frames, read_picture, write_frame
     from snapcube.files.stored import naming, shape_text
-    from snapcube.reconstruction.jobs import find_sources, plan
+    from snapcube.reconstruction.jobs import find_sources, plan, with_pictures
     from snapcube.reconstruction.journal import Journal
 
     sources, to_folder = find_sources(snapshots), is_folder(output)
@@ -78,6 +82,11 @@ def reconstruct(
             f"{output}: there are several frames, so name a folder, and choose the format with --format"
         )
     jobs = plan(sources, output, suffix_of(extension)) if to_folder else []
+    pictures = find_sources([side], "pictures") if side else []
+    if jobs and pictures:
+        jobs = with_pictures(jobs, pictures)
+    elif len(pictures) > 1:
+        raise SnapcubeError(f"{side}: holds {len(pictures)} pictures, but there is one frame")
     check_writable(jobs[0].output if jobs else output)
     if affected:
         if to_folder or affected.resolve() == output.resolve():
@@ -90,7 +99,7 @@ def reconstruct(
     references = find_sources([name for name in (white, level, white_level) if isinstance(name, str)])
     protect(
         [job.output for job in jobs] or [output, *filter(None, [affected])],
-        [*sources, *references, white_reflectance, weights, *camera.files],
+        [*sources, *pictures, *references, white_reflectance, weights, *camera.files],
     )
     target = White(white, 1 if share is None else share, white_exposure, white_level) if white else None
     reconstructor = Reconstructor(camera, method, weights, device, check, target, level, exposure, flat_fielded)
@@ -98,8 +107,8 @@ def reconstruct(
     if reconstructor.defects:  # the white's
         tally.add(reconstructor)
 
-    def convert(frame: "np.ndarray") -> "Cube":
-        cube = reconstructor(frame)
+    def convert(frame: "np.ndarray", picture: "np.ndarray | None") -> "Cube":
+        cube = reconstructor(frame, side=picture)
         tally.add(reconstructor)
         return cube
 
@@ -111,9 +120,10 @@ def reconstruct(
         finally:
             tally.show()
         return
-    frame, start = camera.read_frame(sources[0]), time.perf_counter()
-    with naming(sources[0]):
-        cube = convert(frame)
+    frame, picture = camera.read_frame(sources[0]), read_picture(pictures[0]) if pictures else None
+    start = time.perf_counter()
+    with naming(" with ".join(sources + pictures)):
+        cube = convert(frame, picture)
     seconds = time.perf_counter() - start
     cube.save(output)
     if affected and reconstructor.defects:
@@ -127,7 +137,7 @@ def reconstruct(
 
 def _many(
     jobs: "list[Job]",
-    convert: "Callable[[np.ndarray], Cube]",
+    convert: "Callable[[np.ndarray, np.ndarray | None], Cube]",
     journal: "Journal",
     folder: Path,
     force: bool,

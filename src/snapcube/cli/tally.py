@@ -1,12 +1,13 @@
 """What `reconstruct` says of the frames' troubles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import typer
 
 if TYPE_CHECKING:
     from snapcube import Reconstructor
+    from snapcube.camera.side import SideFit
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Tally:
     clipped: int = 0
     dropped: int = 0
     refitted: int = 0  # frames that departed from the camera file
+    sides: "list[SideFit]" = field(default_factory=list)
 
     def add(self, reconstructor: "Reconstructor") -> None:
         """After each frame."""
@@ -23,6 +25,7 @@ class Tally:
         self.clipped += int(reconstructor.defects.clipped.sum())
         self.dropped += int(reconstructor.defects.dropped.sum())
         self.refitted += reconstructor.rig.kernel is not None
+        self.sides += filter(None, [reconstructor.side])
 
     def show(self) -> None:
         if self.clipped or self.dropped:
@@ -34,3 +37,9 @@ class Tally:
                 f"{frames} a softer or shifted mask, so the rig was fitted; "
                 "`snapcube camera check -o` stores the fit, which saves time"
             )
+        if self.sides:
+            used = sum(side.used for side in self.sides) / len(self.sides)
+            encoding = " and ".join(sorted({"sRGB" if side.srgb else "linear" for side in self.sides}))
+            typer.echo(f"the side camera's {encoding} values had a say in {used:.0%} of the pixels")
+        if any(side.registered for side in self.sides):
+            typer.echo("its place was searched for; `snapcube camera check --side -o` stores it, which saves time")

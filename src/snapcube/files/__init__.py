@@ -3,10 +3,10 @@
 from snapcube.files.atomic import atomic_path
 from snapcube.files.folders import natural_key
 from snapcube.files.formats import FRAME_SUFFIXES, split_key
-from snapcube.files.frames import count_frames, read_frame, read_frames, read_mask
+from snapcube.files.frames import count_frames, read_frame, read_frames, read_mask, read_picture
 from snapcube.files.members import files_of, files_written
 from snapcube.files.tables import Table, read_table
-from snapcube.files.writing import check_writable, write_frame, write_mask
+from snapcube.files.writing import check_writable, write_frame, write_mask, write_picture
 
 __all__ = [
     "FRAME_SUFFIXES",
@@ -20,8 +20,10 @@ __all__ = [
     "read_frame",
     "read_frames",
     "read_mask",
+    "read_picture",
     "read_table",
     "split_key",
     "write_frame",
     "write_mask",
+    "write_picture",
 ]

@@ -55,6 +55,19 @@ def read_mask(path: str | Path, bands: int | None = None) -> np.ndarray:
         return mask[..., 0] if mask.shape[2] == 1 else mask  # ENVI has no 2-D form
 
 
+def read_picture(path: str | Path) -> np.ndarray:
+    """An ordinary picture, rows x columns with or without channels, in the type that it is stored in."""
+    file, key = split_key(path)
+    with open_contents(file) as contents:
+        stored = contents[
+            choose(contents, key, "a picture", lambda entry: is_plane(entry.shape) or len(entry.shape) == 3)
+        ]
+        pixels = stored.read()
+        if pixels.ndim == 3 and stored.band_axis == 0:
+            return np.moveaxis(pixels, 0, 2)
+        return pixels[..., :3] if stored.colour else pixels
+
+
 def white_of(path: str | Path) -> int | None:
     """The count that stands for 1, where a PGM's header says more than that it has 8 or 16 bits."""
     if Path(path).suffix.lower() != ".pgm":

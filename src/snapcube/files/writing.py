@@ -11,11 +11,16 @@ from snapcube.files.envi import check_pair
 from snapcube.files.formats import CUBE_SUFFIXES, format_of
 from snapcube.files.stored import check_size, finite_float32, naming, shape_text
 
-Kind = Literal["cube", "frame", "mask"]
+Kind = Literal["cube", "frame", "mask", "picture"]
 
 _FOLDER = ""
-_SUFFIXES = {"cube": (*CUBE_SUFFIXES, _FOLDER), "frame": (*CUBE_SUFFIXES, ".png"), "mask": (*CUBE_SUFFIXES, ".png")}
-_DIMENSIONS = {"cube": (3,), "frame": (2,), "mask": (2, 3)}
+_SUFFIXES = {
+    "cube": (*CUBE_SUFFIXES, _FOLDER),
+    "frame": (*CUBE_SUFFIXES, ".png"),
+    "mask": (*CUBE_SUFFIXES, ".png"),
+    "picture": CUBE_SUFFIXES,
+}
+_DIMENSIONS = {"cube": (3,), "frame": (2,), "mask": (2, 3), "picture": (3,)}
 
 
 def check_writable(path: str | Path, kind: Kind | None = "cube") -> None:
@@ -47,6 +52,11 @@ def write_frame(path: str | Path, array: np.ndarray) -> None:
 def write_mask(path: str | Path, array: np.ndarray) -> None:
     """Save a mask, rows x columns or rows x columns x bands, with its values unchanged."""
     write_array(path, "mask", array)
+
+
+def write_picture(path: str | Path, array: np.ndarray) -> None:
+    """Save a picture, rows x columns x channels, with its values unchanged."""
+    write_array(path, "picture", array)
 
 
 def write_array(path: str | Path, kind: Kind, array: np.ndarray, wavelengths: np.ndarray | None = None) -> None:

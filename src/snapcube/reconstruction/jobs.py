@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from snapcube.errors import SnapcubeError
@@ -19,17 +19,18 @@ class Job:
     source: str  # a file, perhaps with its :key
     page: int | None  # None for a file of one frame
     output: Path
+    side: str | None = None  # its side picture
 
     def __str__(self) -> str:
         return self.source if self.page is None else f"{self.source}, page {self.page + 1}"
 
 
-def find_sources(patterns: Sequence[str]) -> list[str]:
+def find_sources(patterns: Sequence[str], what: str = "frames") -> list[str]:
     """The files that files, folders and globs stand for. Each comes once, and an ENVI pair as its header."""
     sources: dict[tuple[frozenset[Path], str], str] = {}
     for pattern in patterns:
         if not (found := _matches(pattern)):
-            raise SnapcubeError(f"{pattern}: no frames found")
+            raise SnapcubeError(f"{pattern}: no {what} found")
         for source in found:
             path, key = split_key(source)
             same = frozenset(map(_absolute, files_of(source))), key
@@ -70,6 +71,19 @@ def plan(sources: Sequence[str], folder: Path, suffix: str) -> list[Job]:
             if (first := jobs.setdefault(job.output, job)) is not job:
                 raise SnapcubeError(f"{first} and {job} would both be written to {job.output}; reconstruct them apart")
     return list(jobs.values())
+
+
+def with_pictures(jobs: Sequence[Job], pictures: Sequence[str]) -> list[Job]:
+    """Each job with its side picture: the one of its name if all have a namesake, and else in order."""
+    by_name = {split_key(picture)[0].stem: picture for picture in pictures}
+    names = [split_key(job.source)[0].stem for job in jobs]
+    if len(by_name) == len(pictures) and len(set(names)) == len(names) and set(names) <= set(by_name):
+        pictures = [by_name[name] for name in names]
+    elif len(pictures) != len(jobs):
+        raise SnapcubeError(
+            f"{len(jobs)} frames have {len(pictures)} side pictures; give one for each, named alike or in order"
+        )
+    return [replace(job, side=picture) for job, picture in zip(jobs, pictures, strict=True)]
 
 
 def subfolders(folders: Collection[PurePath]) -> dict[PurePath, tuple[str, ...]]:

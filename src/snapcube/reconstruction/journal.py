@@ -67,7 +67,8 @@ class Journal:
 
     def _done_note(self, job: Job, states: dict[Path, State]) -> str:
         made = [(file.name, state) for file, state in states.items()]
-        return fingerprint(repr((self._settings, self._frame(job.source), job.page, made)))
+        inputs = self._frame(job.source), job.side and self._frame(job.side)
+        return fingerprint(repr((self._settings, inputs, job.page, made)))
 
 
 def _frame(source: str) -> tuple[object, object]:

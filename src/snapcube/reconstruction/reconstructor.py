@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from snapcube.camera import Camera, recording
+from snapcube.camera.side import SideFit
 from snapcube.cube import Cube, as_array
 from snapcube.errors import SnapcubeError
 from snapcube.files.record import Record, record_of
@@ -30,7 +31,7 @@ class Reconstructor:
     With `check`, a frame that is plainly not this camera's is refused. With `white`, frames of a white target or a
     `White`, cubes are reflectance; `exposure` is then the frames' own. `dark` replaces the camera's dark level.
     `flat_fielded` frames have been divided by a white already. `method` and `reason` say what was chosen, and why.
-    After a call, `agreement`, `noise`, `defects` and `rig` describe that frame. They have no effect on the next.
+    After a call, `agreement`, `noise`, `defects`, `rig` and `side` describe that frame, and do not affect the next.
 
     >>> camera = Camera.cassi(np.random.default_rng(0).integers(2, size=(32, 48)), step=2, bands=8)
     >>> Reconstructor(camera)(camera.capture(np.ones(camera.cube_shape)))
@@ -58,6 +59,7 @@ class Reconstructor:
         self.noise: float | None = None
         self.defects: Defects | None = None
         self.rig = Rig()
+        self.side: SideFit | None = None
         camera, self._bands = recording.widened(camera) if engine.any_bands else (camera, slice(None))
         self._camera = darkened(recording.flat_fielded(camera) if flat_fielded else camera, dark)
         self._lighting = self._lighting_by(white, exposure)
@@ -66,18 +68,22 @@ class Reconstructor:
         self._prepare(self._camera)
 
     @torch_defaults()
-    def __call__(self, snapshot: ArrayLike, *, on_device: bool = False) -> Any:
+    def __call__(self, snapshot: ArrayLike, *, side: Any = None, on_device: bool = False) -> Any:
         """A `Cube`, or a list of them for a batch of frames. `on_device` makes each a tensor on `device` instead.
 
+        `side` is a side camera's picture of the same scene, or one for each of a batch.
         A tensor that requires a gradient gives a tensor, through which gradients reach it and the camera's mask.
         """
         frames = self._batch(snapshot)
         if not needs_gradient(snapshot):
             if self.camera.learned is not None:  # an optimiser may have changed it
                 self._prepare(self.pipeline.camera)
-            cubes = [self._cube(frame, on_device) for frame in ([snapshot] if frames is None else frames)]
+            pairs = [(snapshot, side)] if frames is None else _paired(frames, side)
+            cubes = [self._cube(frame, picture, on_device) for frame, picture in pairs]
             cubes = [cube.clone() for cube in cubes] if on_device else cubes  # out of inference mode
             return cubes[0] if frames is None else cubes
+        if side is not None:
+            raise SnapcubeError("gradients do not pass through a side picture; detach the snapshot")
         if not self._engine.learned:
             raise SnapcubeError(f"gradients pass only through networks, not {self.method}; detach the snapshot")
         pipeline = Pipeline(self._camera, self._engine, self.device, adaptive=False)
@@ -114,17 +120,17 @@ class Reconstructor:
             self._record = record
 
     @torch.inference_mode()
-    def _cube(self, raw: ArrayLike, on_device: bool) -> Any:
+    def _cube(self, raw: ArrayLike, picture: Any, on_device: bool) -> Any:
         lighting, record = self._lighting, record_of(raw)
         self._follow(record)
-        cube = self._turned_cube(raw, lighting.scale(as_array(raw), record) if lighting else 1, on_device)
+        cube = self._turned_cube(raw, lighting.scale(as_array(raw), record) if lighting else 1, on_device, picture)
         if lighting:
             cube, self.noise = lighting(cube, self.pipeline.camera), self.noise and self.noise * lighting.counts
         if on_device:
             return self.camera.unturned(cube)[..., self._bands]
         return Cube(self.camera.unturned(cube.numpy())[..., self._bands], self.camera.wavelengths)
 
-    def _turned_cube(self, raw: ArrayLike, scale: float = 1, on_device: bool = False) -> Tensor:
+    def _turned_cube(self, raw: ArrayLike, scale: float = 1, on_device: bool = False, picture: Any = None) -> Tensor:
         camera, pipeline, raw = self.pipeline.camera, self.pipeline, as_array(raw)
         snapshot, _ = camera.develop(raw)
         snapshot = snapshot if scale == 1 else snapshot * np.float32(scale)
@@ -146,7 +152,13 @@ class Reconstructor:
         if not on_device:
             wait_for(self.device)
         raise_in_strips(cube, pipeline.camera, snapshot, self.defects.clipped)
-        return cube
+        self.side = None
+        if picture is None:
+            return cube
+        from snapcube.reconstruction.side.pair import fuse  # OpenCV takes a while to load
+
+        self.side = fuse(fused := cube.cpu(), picture, pipeline.camera, measurement.to(torch.device("cpu")))
+        return fused.to(cube.device)
 
     def _differentiable(self, pipeline: Pipeline, raw: Any) -> Tensor:
         camera, lighting = pipeline.camera, self._lighting
@@ -164,3 +176,9 @@ class Reconstructor:
         if len(shape) == 4 and shape[1] == 1:
             return list(snapshots[:, 0])
         return list(snapshots) if len(shape) == 3 and shape[2] >= self.camera.snapshot_shape[1] else None
+
+
+def _paired(frames: list[Any], pictures: Any) -> list[tuple[Any, Any]]:
+    if pictures is not None and (not hasattr(pictures, "__len__") or len(pictures) != len(frames)):
+        raise SnapcubeError(f"a batch of {len(frames)} frames needs as many side pictures")
+    return list(zip(frames, [None] * len(frames) if pictures is None else pictures, strict=True))

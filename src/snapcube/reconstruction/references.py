@@ -85,7 +85,9 @@ class Lighting:
                 self.camera = replace(own, sensor=sensor)
                 if any_lamp:
                     gains = lamp / target * (1 if own.sensitivity is None else own.sensitivity)
-                    self.camera, self.unlit = replace(self.camera, sensitivity=gains), unlit if unlit.any() else None
+                    side = own.side and own.side.under(lamp / target)
+                    self.camera = replace(self.camera, sensitivity=gains, side=side)
+                    self.unlit = unlit if unlit.any() else None
                     return
             self.reflectance = Reflectance(solve(own, raw).div_(as_tensor(target)), camera.wavelengths)
 

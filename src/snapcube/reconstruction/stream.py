@@ -10,16 +10,18 @@ import numpy as np
 
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
-from snapcube.files import read_frames
+from snapcube.files import read_frames, read_picture
 from snapcube.files.raw import Shapes
 from snapcube.reconstruction.jobs import Job
+
+Inputs = tuple[np.ndarray, np.ndarray | None]  # a frame and its side picture
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def stream(
     jobs: Sequence[Job],
-    reconstruct: Callable[[np.ndarray], Cube],
+    reconstruct: Callable[[np.ndarray, np.ndarray | None], Cube],
     save: Callable[[Job, Cube], None],
     shapes: Shapes = (),
 ) -> Iterator[SnapcubeError | None]:
@@ -31,13 +33,13 @@ def stream(
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         reading, writing = reader.submit(next, frames, None), None
         for job in jobs:
-            outcome: Cube | np.ndarray | SnapcubeError | None = reading.result()
+            outcome: Cube | Inputs | SnapcubeError | None = reading.result()
             reading = reader.submit(next, frames, None)
-            if isinstance(outcome, np.ndarray):
+            if isinstance(outcome, tuple):
                 try:
-                    outcome = reconstruct(outcome)
+                    outcome = reconstruct(*outcome)
                 except SnapcubeError as error:
-                    outcome = SnapcubeError(f"{job}: {error}")
+                    outcome = SnapcubeError(f"{job}{f' with {job.side}' if job.side else ''}: {error}")
             if writing:
                 yield (failure := _error_of(writing))
                 if _disk_is_full(failure):
@@ -49,13 +51,13 @@ def stream(
             yield _error_of(writing)
 
 
-def _frames(jobs: Sequence[Job], shapes: Shapes) -> Iterator[np.ndarray | SnapcubeError]:
+def _frames(jobs: Sequence[Job], shapes: Shapes) -> Iterator[Inputs | SnapcubeError]:
     for source, group in groupby(jobs, attrgetter("source")):
-        wanted = [job.page or 0 for job in group]
-        pages = read_frames(source, wanted, shapes)
-        for _ in wanted:
+        wanted = list(group)
+        pages = read_frames(source, [job.page or 0 for job in wanted], shapes)
+        for job in wanted:
             try:
-                yield next(pages)
+                yield next(pages), None if job.side is None else read_picture(job.side)
             except SnapcubeError as error:
                 yield error
             except StopIteration:
