@@ -106,12 +106,11 @@ def test_bilinear_interpolates_a_ramp_exactly_and_serves_only_mosaics():
         Reconstructor(example_camera("filter-array", 32, 32), "bilinear")
 
 
-def test_the_exported_graph_gives_the_same_cube(scene, command, tmp_path):
-    camera = mosaic()
-    frame, path = camera.capture(scene(camera)), tmp_path / "rig.onnx"
-    assert command("export", "--camera", camera.save(tmp_path / "rig.toml")[0], "-o", path)[0] == 0
+def test_the_exported_graph_gives_the_same_cube_with_light_beyond_the_bands(sensor, run):
+    camera, frame, path = Camera.load("rig.toml"), np.float32(sensor.scene()[sensor.area]), "rig.onnx"
+    assert camera.beyond is not None and run(f"export --camera rig.toml -o {path}")[0] == 0
     (cube,) = onnxruntime.InferenceSession(path).run(None, {"snapshot": frame})
-    assert psnr(cube, Reconstructor(camera)(frame).data) > 60
+    assert psnr(cube / 1000, Reconstructor(camera)(frame).data / 1000) > 60
 
 
 def test_a_grown_network_starts_as_it_was(scene):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from snapcube.physics.measurement import Measurement
+from snapcube.physics.tensors import kept_uploads
 
 
 class Replay:
@@ -17,6 +18,7 @@ class Replay:
     def __init__(self, run: Callable[[Measurement], Tensor]) -> None:
         self._run = run
         self._graphs: dict[bool, Callable[[Measurement], Tensor] | None] = {}
+        self._constants: list[object] = []
 
     def __call__(self, measurement: Measurement) -> Tensor:
         weighted = measurement.weight is not None  # which takes other steps
@@ -28,7 +30,8 @@ class Replay:
 
     def _recorded(self, example: Measurement) -> Callable[[Measurement], Tensor]:
         device, inputs = example.frame.device, Measurement._make(p if p is None else p.clone() for p in example)
-        with torch.cuda.device(device):
+        with torch.cuda.device(device), kept_uploads() as constants:
+            self._run(inputs)  # which uploads its constants
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
                 result = self._run(inputs)
@@ -41,4 +44,5 @@ class Replay:
                 graph.replay()
                 return result.clone()  # the next replay overwrites it
 
+        self._constants.append(constants)
         return replay

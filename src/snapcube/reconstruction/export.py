@@ -9,7 +9,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from snapcube.camera import Camera
+from snapcube.camera import Camera, recording
 from snapcube.errors import SnapcubeError
 from snapcube.files import atomic_path, check_writable
 from snapcube.files.stored import shape_text
@@ -21,12 +21,13 @@ _MAX_BYTES = 2_050_000_000  # of the plan, which the graph holds: an ONNX file e
 
 
 class _Graph(nn.Module):
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, bands: slice) -> None:
         super().__init__()
         self.pipeline, self.method = pipeline, pipeline.method  # so that the exporter finds the weights
+        self.bands = bands
 
     def forward(self, snapshot: Tensor) -> Tensor:
-        return self.pipeline.forward(snapshot)
+        return self.pipeline.forward(snapshot)[..., self.bands]
 
 
 @torch_defaults()
@@ -45,7 +46,8 @@ def export(
         raise SnapcubeError(
             f"{shape_text(camera.cube_shape[:2])} is too large to export: the limit is {limit:,} pixels"
         )
-    graph = _Graph(Pipeline(camera, network.cpu(), torch.device("cpu"), adaptive=False)).eval()
+    camera, bands = recording.widened(camera) if network.any_bands else (camera, slice(None))
+    graph = _Graph(Pipeline(camera, network.cpu(), torch.device("cpu"), adaptive=False), bands).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), atomic_path(path) as temporary:
         example = (torch.ones(camera.snapshot_shape),)

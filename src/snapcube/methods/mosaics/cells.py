@@ -13,8 +13,8 @@ Cell = tuple[int, int]
 
 
 def cell_of(period: tuple[int, int]) -> Cell:
-    """Short periods are taken several at a time, so that every side is from 3 to 5 pixels."""
-    down, across = (side if side > 2 else 4 for side in period)
+    """A mosaic of stripes is cut into cells that are 3 pixels long."""
+    down, across = (side if side > 1 else 3 for side in period)
     return down, across
 
 

@@ -31,7 +31,7 @@ class FilterSpace(NamedTuple):
     inverse: Tensor  # N x bands: the Wiener inverse of S for rough spectra
 
     @staticmethod
-    def of(responses: Tensor, wavelengths: np.ndarray | None) -> "FilterSpace":
+    def of(responses: Tensor, wavelengths: np.ndarray | None, damping: float | Tensor) -> "FilterSpace":
         """From batch x N x bands responses."""
         (gains, responses), (_, size, bands), device = equalised(responses), responses.shape, responses.device
         offsets = _offsets(wavelengths, bands)
@@ -45,7 +45,7 @@ class FilterSpace(NamedTuple):
         reach = np.abs(offsets) * 3**0.5 / _SMOOTH_LENGTH
         matern = upload((1 + reach) * np.exp(-reach), device)
         smooth = _wiener_inverse(patterns.mT @ responses / size, matern, _SMOOTH_DAMPING)
-        inverse = rough_inverse(responses, wavelengths, ROUGH_DAMPING)
+        inverse = rough_inverse(responses, wavelengths, damping)
         printed = responses @ smooth.mT
         untinted = torch.eye(size, device=device) - patterns[..., :1] @ printed[..., :1].mT / size
         return FilterSpace(gains, patterns, contrasts, smooth, printed, untinted, inverse)
@@ -63,7 +63,7 @@ def rough_covariance(wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
     return np.exp(-np.abs(_offsets(wavelengths, bands)) / _ROUGH_LENGTH)
 
 
-def rough_inverse(responses: Tensor, wavelengths: np.ndarray | None, damping: float) -> Tensor:
+def rough_inverse(responses: Tensor, wavelengths: np.ndarray | None, damping: float | Tensor) -> Tensor:
     """The Wiener inverse for rough spectra."""
     covariance = rough_covariance(wavelengths, responses.shape[2])
     return _wiener_inverse(responses, upload(covariance, responses.device), damping)
@@ -74,7 +74,7 @@ def _offsets(wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
     return positions[:, None] - positions
 
 
-def _wiener_inverse(responses: Tensor, covariance: Tensor, damping: float) -> Tensor:
+def _wiener_inverse(responses: Tensor, covariance: Tensor, damping: float | Tensor) -> Tensor:
     """(S C S^T + damping)^-1 S C, for spectra of covariance C on top of a flat one, which comes back as it was."""
     responses, covariance = responses.double(), covariance.double() + FLAT_VARIANCE
     cross = responses @ covariance

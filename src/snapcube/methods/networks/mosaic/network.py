@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from snapcube.methods.mosaics.balance import GreyWorld
 from snapcube.methods.mosaics.cells import Cell, accumulate, cell_of, cosines, times, unshuffled
-from snapcube.methods.mosaics.filter_space import FilterSpace
+from snapcube.methods.mosaics.filter_space import ROUGH_DAMPING, FilterSpace
 from snapcube.methods.mosaics.method import MosaicMethod
-from snapcube.methods.mosaics.miscalibration import Miscalibration
 from snapcube.methods.network import Network, root_rmse
 from snapcube.methods.networks.mosaic.colour import Balanced, ColourFit
 from snapcube.methods.networks.mosaic.layers import (
@@ -92,10 +92,10 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
                 weight[tuple(map(slice, trained[name].shape))] = trained[name]
         return grown
 
-    def prepare(self, optics: Optics, reference: Optics) -> MosaicPlan:
+    def prepare(self, optics: Optics, reference: Optics, damping: float | Tensor = ROUGH_DAMPING) -> MosaicPlan:
         assert isinstance(optics, Mosaic)
         cell, device = cell_of(optics.period), optics.mask.device
-        space = FilterSpace.of(optics.responses(cell), optics.wavelengths)
+        space = FilterSpace.of(optics.responses(cell), optics.wavelengths, damping)
         waves, (batch, size, _) = upload(cosines(cell), device), space.patterns.shape
         # The state holds spectra, and not what they print, so it means the same through sharp filters and broad ones.
         contrasts = space.contrasts[:, None] / upload([1] + [_USUAL_CONTRAST] * (RANK - 1), device)
@@ -116,16 +116,16 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
         )
 
     def adapter(self, plan: MosaicPlan, optics: Mosaic) -> Callable[[Measurement], MosaicPlan]:
-        miscalibration = Miscalibration(optics, plan.cell)
+        balance = GreyWorld(optics, plan.cell)
 
-        def damped(measurement: Measurement) -> MosaicPlan:
-            withheld = miscalibration.withheld(measurement)
-            matrix = torch.eye(optics.bands, device=withheld.device) - miscalibration.responses.mT @ withheld
-            linear = (plan.linear.unflatten(2, (-1, optics.bands)) @ matrix).flatten(2)
-            space = plan.space._replace(inverse=plan.space.inverse - withheld)
-            return plan._replace(space=space, linear=linear, slope=plan.slope @ matrix)
+        def balanced(measurement: Measurement) -> MosaicPlan:
+            optics, lamp, damping = balance(measurement)
+            plan = self.prepare(optics, optics, damping)
+            linear = (plan.linear.unflatten(2, (-1, optics.bands)) * lamp).flatten(2)
+            space = plan.space._replace(inverse=plan.space.inverse * lamp)
+            return plan._replace(space=space, linear=linear, slope=plan.slope * lamp)
 
-        return damped
+        return balanced
 
     def lines(self, plan: MosaicPlan, measurement: Measurement) -> Iterator[Tensor]:
         space, noise = plan.space, measurement.noise / measurement.exposure
