@@ -107,8 +107,9 @@ def test_bilinear_interpolates_a_ramp_exactly_and_serves_only_mosaics():
 
 
 def test_the_exported_graph_gives_the_same_cube_with_light_beyond_the_bands(sensor, run):
-    camera, frame, path = Camera.load("rig.toml"), np.float32(sensor.scene()[sensor.area]), "rig.onnx"
-    assert camera.beyond is not None and run(f"export --camera rig.toml -o {path}")[0] == 0
+    run("camera new few.toml --calibration sensor.xml --wavelengths 500-590 --bands 10")
+    camera, frame, path = Camera.load("few.toml"), np.float32(sensor.scene()[sensor.area]), "rig.onnx"
+    assert camera.beyond is not None and run(f"export --camera few.toml -o {path}")[0] == 0
     (cube,) = onnxruntime.InferenceSession(path).run(None, {"snapshot": frame})
     assert psnr(cube / 1000, Reconstructor(camera)(frame).data / 1000) > 60
 
