@@ -1,25 +1,38 @@
-"""How the side camera turns the cube's light into the picture's values: p = v R x + b."""
+"""How the side camera turns the cube's light into the picture's values: p = v (h * R x) + b + noise."""
 
+from itertools import product
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from snapcube.reconstruction.side.picture import blurred
+from snapcube.reconstruction.side.picture import binned, blurred
 
 _ROUNDS = 3
-_RIDGE = 1e-3  # holds the curves to their nominal shape where the scene's colours say little
-_DIM = 0.5  # errors grow with brightness above this
+# Ridges, each with the factor by which it must fit better than a stiff model. A free one follows the cube's errors.
+_CURVES = (1e3, 1), (1e-2, 1.03), (1e-3, 1.06), (1e-4, 1.09), (1e-6, 1.2)
+_SHADINGS = (1e3, 1), (1e-4, 1.2)
+_DEGREE = 4  # of the polynomial v
+_DARKEST = 0.05  # of v
+_DIM = 2  # errors grow with brightness above this
 _OUTLIER = 36  # times the median squared error
-_VIGNETTING = 8  # its width goes this many times into the scene
+
+_BANDS = (0.8, 1.0), (1.6, 0.1)  # of detail: the deviation of the blur that ends each, and its share of white noise
+_BLOCK, _CALMEST = 8, 0.1  # the side of blocks, and the share of them that holds nothing but noise
+_NOISE_MARGIN = 1.5  # as the calmest blocks are so partly by chance
+_ALIKE = 0.5  # the correlation of two blocks that show the same thing
+_NEGLIGIBLE = 0.02
+_NEARBY = 7, 7  # pixels
 
 
 class Photometry(NamedTuple):
     responses: Tensor  # R: channels x bands
     black: Tensor  # b: for each channel
-    vignetting: np.ndarray  # v: for each cell
-    misfit: float  # the mean error, over the picture's contrast
+    vignetting: Tensor  # v: 1 x channels x rows x columns of cells
+    error: float  # its mean, over the picture's contrast
 
 
 def fit_photometry(cube: Tensor, picture: Tensor, valid: Tensor, basis: Tensor, nominal: Tensor) -> Photometry:
@@ -27,23 +40,66 @@ def fit_photometry(cube: Tensor, picture: Tensor, valid: Tensor, basis: Tensor, 
 
     Each of R's curves is a multiple of the nominal one, plus a little of the spectra in `basis`.
     """
-    shape, spectra, values = valid.shape, cube.flatten(0, 1).T.double(), picture.flatten(0, 1).T.double()
+    shape, spectra, values = valid.shape, cube.flatten(0, 1).T.double(), picture.flatten(0, 1).T.double()[:, None]
     curves = torch.cat([nominal[:, None], (basis.T / len(basis)).expand(len(nominal), -1, -1)], 1).double()
-    terms, valid = curves @ spectra, valid.flatten()
-    ridge = torch.tensor([1e-9, *[_RIDGE] * basis.shape[1], 1e-9]).diag()
-    precision = valid / (spectra.mean(0).clamp(min=0) + _DIM).square()
-    weights, vignetting = precision, torch.ones_like(precision)
-    for _ in range(_ROUNDS):
-        design = torch.cat([terms * vignetting, torch.ones_like(terms[:, :1])], 1)
-        weighted = design * (weights / weights.sum())
-        solution = torch.linalg.solve(weighted @ design.mT + ridge, weighted @ values[..., None])
-        model = (solution[:, :-1] * terms).sum(1)
-        errors = values - solution[:, -1] - vignetting * model
-        squares = errors.square().mean(0) * precision
+    terms, valid, count = curves @ spectra, valid.flatten(), curves.shape[1]
+    down, across = (torch.linspace(-1, 1, length, dtype=torch.float64) for length in shape)
+    orders = [(i, degree - i) for degree in range(1, _DEGREE + 1) for i in range(degree + 1)]
+    shapes = torch.stack([(down**i).outer(across**j).flatten() for i, j in orders])
+    models = list(product(_CURVES, _SHADINGS))
+    ridges = torch.tensor([[0, *[a] * (count - 1), *[b] * len(shapes), 0] for (a, _), (b, _) in models]) + 1e-9
+    factors = torch.tensor([a * b for (_, a), (_, b) in models])
+
+    weights = precision = valid / (spectra.mean(0).clamp(min=0) + _DIM).square()
+    scale, vignetting = values[..., valid].std(2, keepdim=True) + 1e-30, torch.ones_like(values)
+    light = terms[:, :1] * (scale / (terms[:, :1, valid].std(2, keepdim=True) + 1e-30))
+    for _ in range(_ROUNDS):  # of Gauss-Newton, as v and R multiply
+        target = values + (vignetting - 1) * light
+        design = torch.cat([terms * vignetting, shapes * (light / scale), torch.ones_like(values), target], 1)
+        moments = design * (weights / weights.sum()) @ design.mT
+        solutions = torch.linalg.solve(moments[:, :-1, :-1] + ridges.diag_embed()[:, None], moments[None, :, :-1, -1:])
+        misses = F.pad(solutions, (0, 0, 0, 1), value=-1)
+        solution = solutions[((misses.mT @ moments @ misses).sum((1, 2, 3)) * factors).argmin()].mT
+        shares, shading, black = solution.tensor_split([count, -1], 2)
+        light = shares @ terms
+        vignetting = (1 + shading @ shapes / scale).clamp(min=_DARKEST)
+        squares = (values - black - vignetting * light).square().mean((0, 1)) * precision
         weights = precision / (1 + squares / (_OUTLIER * squares[valid].median() + 1e-30)).square()
-        sums = torch.stack([(errors * model).sum(0), model.square().sum(0)], 1) * weights[:, None]
-        sums = torch.from_numpy(blurred(sums.view(*shape, 2).numpy(), len(valid) ** 0.5 / _VIGNETTING)).flatten(0, 1)
-        vignetting = (vignetting + sums[:, 0] / (sums[:, 1] + 0.01 * sums[:, 1].mean() + 1e-30)).clamp(min=0.05)
-    misfit = float(squares[valid].sqrt().mean() / (values[:, valid].std(1).mean() + 1e-30))
-    responses = (solution[:, :-1] * curves).sum(1).float()
-    return Photometry(responses, solution[:, -1, 0].float(), vignetting.view(shape).float().numpy(), misfit)
+    error = float(squares[valid].sqrt().mean() / scale.mean())
+    return Photometry(
+        (shares @ curves)[:, 0].float(), black.flatten().float(), vignetting.view(1, -1, *shape).float(), error
+    )
+
+
+def misfit(picture: np.ndarray, expected: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """p - h * R x for the picture's blur h, less its noise. All are rows x columns x channels, with v and b taken out.
+
+    Each band of detail is treated in turn, in brightness and in opponent colours, until blur and noise are negligible.
+    """
+    opponent = np.linalg.qr(np.tri(picture.shape[2], dtype=np.float32))[0]
+    rest, coarse = (np.atleast_3d(cv2.transform(part, opponent.T)) for part in ((picture - expected) * valid, expected))
+    inside, taps = binned(valid, _BLOCK)[..., 0] > 0.99, np.array([1, -2, 1], np.float32) / 6**0.5
+    if not inside.any():
+        return np.zeros_like(picture)
+    finest = np.atleast_3d(cv2.sepFilter2D(rest + coarse, -1, taps, taps))  # Immerkaer's filter
+    calmest = np.quantile(binned(finest * finest, _BLOCK)[inside], _CALMEST, axis=0)
+    noise, done = (
+        _NOISE_MARGIN * calmest[min(len(calmest) - 1, 1) :].mean(),
+        np.zeros_like(rest),
+    )  # colours have less texture
+    for width, share in _BANDS:
+        (rest, detail), (coarse, known) = (((low := blurred(part, width)), part - low) for part in (rest, coarse))
+        lost = 1 - _contrast(detail[..., 0] + known[..., 0], known[..., 0], inside, share * noise)
+        if lost < _NEGLIGIBLE and share * noise < _NEGLIGIBLE * np.square(detail).mean():
+            rest += detail
+            break
+        detail += lost * known
+        done = done + detail * (1 - share * noise / (np.atleast_3d(cv2.blur(detail * detail, _NEARBY)) + 1e-20)).clip(0)
+    return np.atleast_3d(cv2.transform(rest + done, opponent)) * valid
+
+
+def _contrast(seen: np.ndarray, known: np.ndarray, inside: np.ndarray, noise: float) -> float:
+    """The share of the scene's detail that the picture keeps. The cube has lost some too, hence the square."""
+    own, shared, other = (binned(a * b, _BLOCK)[inside] for a, b in ((seen, seen), (seen, known), (known, known)))
+    alike = shared > _ALIKE * np.sqrt(own * other)
+    return float(np.clip((own - noise)[alike].sum() / shared[alike].sum(), 0, 1)) ** 2 if alike.any() else 1

@@ -95,6 +95,10 @@ def from_srgb(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0.04045, ((values.clip(0) + 0.055) / 1.055) ** 2.4, values / 12.92)
 
 
+def to_srgb(values: np.ndarray) -> np.ndarray:
+    return np.where(values > 0.0031308, 1.055 * values.clip(0) ** (1 / 2.4) - 0.055, 12.92 * values)
+
+
 def binned(image: np.ndarray, side: int) -> np.ndarray:
     """The means of whole squares of this side. `scaled(side)` takes their places to the image's."""
     if side == 1:

@@ -8,7 +8,8 @@ import numpy as np
 
 from snapcube.reconstruction.side.picture import Picture, binned, blurred, moved, scaled
 
-_SEARCHED = 256  # pixels: about the side at which images are searched
+_SEARCHED, _TRACKED = 256, 1024  # pixels: about the sides at which images are searched, and tracked at last
+_LARGEST_STEP = 0.3  # of tracking, as a change of scale or a turn in radians
 _COARSE, _SURROUND = 4.0, 8.0  # times the finest detail: where the band that is compared ends, and its contrast's reach
 _FAINT = 0.3  # of the image's contrast: fainter detail is not amplified
 _WINDOW, _POINTS, _FEWEST_POINTS = 21, 400, 6  # that are tracked
@@ -27,52 +28,41 @@ def match(reference: np.ndarray, seen: np.ndarray, valid: np.ndarray) -> float:
 
 
 def locate(reference: np.ndarray, picture: Picture, guess: np.ndarray) -> np.ndarray | None:
-    """The transform, to a few thousandths of the scene, or None if the picture does not show this scene."""
+    """The transform, to about a pixel, or None if the picture does not show this scene."""
     ours, theirs = _excess(reference, _SEARCHED), _excess(picture.pixels[..., 0], 2 * _SEARCHED)
-    reference, whole = binned(reference, ours), binned(picture.pixels, theirs).mean(2, np.float32, keepdims=True)
-    small, best, found = Picture(whole, None, picture.white), 0.0, None
-    for transform in chain([np.linalg.inv(scaled(theirs)) @ guess @ scaled(ours)], _searched(reference, whole[..., 0])):
-        for levels, tolerance in (2, 2.0), (1, 1.0):
-            seen, valid = small.seen(transform, reference.shape)
-            first, second = (_detail(image, valid) * 40 + 128 for image in (reference, seen[..., 0]))
-            transform = transform @ _tracked(first, second, valid, levels, tolerance)
-        seen, valid = small.seen(transform, reference.shape)
-        if (score := match(reference, seen[..., 0], valid)) > best:
+    small, whole = binned(reference, ours), binned(picture.pixels, theirs).mean(2, np.float32, keepdims=True)
+    grey, best, found = Picture(whole, None, picture.white), 0.0, None
+    for transform in chain([np.linalg.inv(scaled(theirs)) @ guess @ scaled(ours)], _searched(small, whole[..., 0])):
+        transform = _tracked(small, grey, _tracked(small, grey, transform, 2), 1)
+        seen, valid = grey.seen(transform, small.shape)
+        if (score := match(small, seen[..., 0], valid)) > best:
             best, found = score, scaled(theirs) @ transform @ np.linalg.inv(scaled(ours))
         if best > _SURE:
             break
-    return found
+    if found is None or ours == 1:
+        return found
+    finer = _excess(reference, _TRACKED)
+    return _tracked(binned(reference, finer), picture, found @ scaled(finer), 2) @ np.linalg.inv(scaled(finer))
 
 
-def refinement(expected: np.ndarray, seen: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The small transform that is left between two images that are equally bright."""
-    top = np.quantile(binned(expected, _excess(expected, _SEARCHED)), 0.99) + 1e-30
+def _tracked(reference: np.ndarray, picture: Picture, transform: np.ndarray, levels: int) -> np.ndarray:
+    """A better transform: Lucas-Kanade at corners, through so many halvings, then RANSAC."""
+    seen, valid = picture.seen(transform, reference.shape)
     first, second = (
-        np.sqrt(blurred(image, _B).clip(0) / top) * 240 for image in (expected, np.where(valid, seen, expected))
+        (128 + 40 * _detail(one, valid)).clip(0, 255).astype(np.uint8) for one in (reference, seen.mean(2))
     )
-    return _tracked(first, second, valid, int(np.log2(_excess(expected, _SEARCHED))), _TOL)
-
-
-_B, _TOL = 1.0, 0.3
-
-
-def _tracked(first: np.ndarray, second: np.ndarray, valid: np.ndarray, levels: int, tolerance: float) -> np.ndarray:
-    """The transform between two images of 0 to 255: Lucas-Kanade at corners, then RANSAC."""
-    first, second = (image.clip(0, 255).round().astype(np.uint8) for image in (first, second))
-    excess = _excess(first, _SEARCHED)
-    inner = cv2.erode(binned(valid.view(np.uint8), excess), np.ones((9, 9)), borderValue=(0,))
+    inner = cv2.erode(valid.view(np.uint8), np.ones((9, 9)), borderValue=(0,))
     spacing = (np.count_nonzero(inner) / _POINTS) ** 0.5 / 2
-    points = cv2.goodFeaturesToTrack(binned(second, excess), _POINTS, 0.02, spacing, mask=inner, blockSize=9)
+    points = cv2.goodFeaturesToTrack(second, _POINTS, 0.02, spacing, mask=inner, blockSize=9)
     if points is None:
-        return np.eye(3)
-    points = (points + 0.5) * excess - 0.5
-    found, status, _ = cv2.calcOpticalFlowPyrLK(
-        second, first, points, points.copy(), winSize=(_WINDOW, _WINDOW), maxLevel=levels
-    )
-    if np.count_nonzero(ok := np.asarray(status).ravel() > 0) < _FEWEST_POINTS:
-        return np.eye(3)
-    step, _ = cv2.estimateAffine2D(np.asarray(found)[ok], np.asarray(points)[ok], ransacReprojThreshold=tolerance)
-    return np.eye(3) if step is None or np.abs(step[:, :2] - np.eye(2)).max() > 0.3 else np.vstack([step, [0, 0, 1]])
+        return transform
+    flow = cv2.calcOpticalFlowPyrLK(second, first, points, points.copy(), winSize=(_WINDOW, _WINDOW), maxLevel=levels)
+    if np.count_nonzero(ok := np.asarray(flow[1]).ravel() > 0) < _FEWEST_POINTS:
+        return transform
+    step, _ = cv2.estimateAffine2D(np.asarray(flow[0])[ok], np.asarray(points)[ok], ransacReprojThreshold=levels)
+    if step is None or np.abs(step[:, :2] - np.eye(2)).max() > _LARGEST_STEP:
+        return transform
+    return transform @ np.vstack([step, [0, 0, 1]])
 
 
 def _searched(reference: np.ndarray, picture: np.ndarray) -> Iterator[np.ndarray]:
