@@ -86,5 +86,9 @@ class SideFit(NamedTuple):
 
     transform: np.ndarray
     registered: bool  # whether the transform was searched for, as none was stored or that one did not fit
-    srgb: bool
+    gamma: float | None  # the power that made it linear, or None for sRGB
     used: float  # the share of the cube where the picture had a say
+
+    @property
+    def encoding(self) -> str:
+        return "sRGB" if self.gamma is None else "linear" if self.gamma == 1 else f"gamma {self.gamma:g}"

@@ -39,7 +39,7 @@ class Tally:
             )
         if self.sides:
             used = sum(side.used for side in self.sides) / len(self.sides)
-            encoding = " and ".join(sorted({"sRGB" if side.srgb else "linear" for side in self.sides}))
-            typer.echo(f"the side camera's {encoding} values had a say in {used:.0%} of the pixels")
+            names = {side.encoding for side in self.sides}
+            typer.echo(f"the side picture, read as {' or '.join(sorted(names))}, had a say in {used:.0%} of the pixels")
         if any(side.registered for side in self.sides):
             typer.echo("its place was searched for; `snapcube camera check --side -o` stores it, which saves time")

@@ -22,19 +22,23 @@ from snapcube.reconstruction.side.photometry import misfit
 _FIRST = 4.0, 0.3, 1e-6  # for the method's errors
 _SECOND = 2.2, 0.04, 7e-5  # for those that the picture leaves
 _SHADING = 0.005  # the share of a cell's mean spectrum that counts as varying
-_CELL, _WIDE = 6, 22  # the variances of errors that a cell and its surroundings share, over a pixel's own
+_CELL, _WIDE = 6, 16  # the variances of errors that a cell and its surroundings share, over a pixel's own
 _WIDE_FALL_OFF, _WIDE_CELLS = 0.3, 7
+_DARK, _BRIGHT = 0.05, 2  # between these, the variance of wide errors follows the brightness
 _UNSURE = 0.1  # the share of wide errors in colour that the picture may miss, as its curves are fitted
 _JITTER = 1e-4
 
 _STEPS = 3  # of conjugate gradients
 _DAMPING, _NOISE_DAMPING, _NOISE_WEIGHT = 0.02, 0.35, 1.7
 _LEFT_ALONE = 0.12  # the share of a method's own residual that counts as noise
+_OUTLIER = 4  # times its top decile, at which a residual is capped, as beside a lamp
+_SAMPLE = ..., slice(None, None, 3), slice(None, None, 7)
 _LEAST_SIGNAL = 0.05  # of the noise's variance
 
-_LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.3, 0.8  # trust falls from 1 to 0 between the last two
+_LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.28, 0.65  # trust falls from 1 to 0 between the last two
 _ELSEWHERE = 7, 11  # rows and columns, in step with no mosaic
-_NOISE_IN_DETAIL = 1.6  # what a high-pass makes of white noise's variance, with a margin
+_LIT, _RIG_SHARE, _RIG_MARGIN = 0.3, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
+_BEYOND_CHANCE = 3  # times what no wrong picture explains, that this misfit may be
 _USUAL = 20  # times the upper quartile of the cells' squared misfit
 _CALM = 0.3  # of the residual's mean energy: calmer pixels count no more in registration
 
@@ -96,8 +100,10 @@ class Fusion:
         """What the picture cannot see: S A^T (A S A^T + noise)^-1 r, by preconditioned conjugate gradients."""
         operator, residual, bands = self.operator, self._weighted(residual), len(self.basis)
         noise = torch.maximum(self.measurement.noise.square().sum(), _LEFT_ALONE * self.residual.square().mean())
+        largest = _OUTLIER * residual[_SAMPLE].abs().quantile(0.9)
+        residual = residual.clamp(-largest, largest)
         signal = (residual.square().mean() - noise).clamp(min=_LEAST_SIGNAL * noise + 1e-20)
-        level = self.optics.mask[..., ::3, ::7].square().mean() + 1e-30
+        level = self.optics.mask[_SAMPLE].square().mean() + 1e-30
         noise = _NOISE_WEIGHT * level * noise / signal
         precondition = self.optics.preconditioner((self.smooth * 3 / bands**0.5 / self.orders**2)[:, 1:9])
         direction, before, found = torch.zeros_like(residual), torch.ones(()), torch.zeros_like(self.start)
@@ -117,7 +123,11 @@ class Fusion:
         colours = self.seen @ wide @ self.seen.T
         unsure = colours.diag().mean() * (_UNSURE * (identity - identity.mean()) + _JITTER * identity)
         wide = wide - wide @ self.seen.T @ torch.linalg.solve(colours + unsure, self.seen @ wide)
-        own, wide, light = local.mean((0, 1)), _WIDE * wide / wide.trace(), (means[:, :1].abs() + 1.5) ** 0.3
+        own, wide, light = (
+            local.mean((0, 1)),
+            _WIDE * wide / wide.trace(),
+            (means[:, :1].abs().clamp(max=_BRIGHT) + _DARK).sqrt(),
+        )
 
         def times(maps: Tensor) -> Tensor:
             cells = _cells(maps)
@@ -147,7 +157,7 @@ class Fusion:
         energy = box(_cells(lack).square().sum(1, keepdim=True), 3)
         usual = energy[_cells(self.valid) > 0.5]
         usual = _USUAL * usual.quantile(0.75) if len(usual) else usual.sum()
-        return _SOME_DOUBT * F.max_pool2d(energy / (contrast + usual + 1e-12), 3, 1, 1)
+        return _SOME_DOUBT * F.max_pool2d(energy / (contrast + usual + 1e-12), 5, 1, 2)
 
     def _doubt_by_frame(self) -> Tensor:
         """For each cell, about the share of the change that is wrong.
@@ -159,8 +169,13 @@ class Fusion:
         elsewhere = forward(self.change.roll(_ELSEWHERE, (2, 3))).roll([-n for n in _ELSEWHERE], (2, 3))
         frames = residual, residual - forward(self.change), elsewhere
         before, after, chance = (box(_cells(self._detail(frame).square()), 3) for frame in frames)
-        before = torch.maximum(before, _NOISE_IN_DETAIL * self.measurement.noise.square())
-        shares = ((after - before).clamp(min=0) / (chance + before / 2 + 1e-12) + _LEAST_DOUBT).log()
+        # Methods make speckle of noise and of a rig's departure from its file, and removing that disturbs the frame.
+        light = box(_cells(self.measurement.frame), 3).square()
+        if (lit := light > _LIT * light.mean()).any():
+            typical, excess = (after / light)[lit].quantile(_RIG_SHARE), ((after - chance) / light)[lit].median()
+            most = before.mean() / light.mean() + _BEYOND_CHANCE * excess.clamp(min=0)
+            before = torch.maximum(before, torch.minimum(_RIG_MARGIN * typical, most) * light)
+        shares = ((after - before).clamp(min=0) / (chance + before / 4 + 1e-12) + _LEAST_DOUBT).log()
         return _cells(self.optics.windows(_pixels(shares, residual)).mean(1, keepdim=True)).exp() - _LEAST_DOUBT
 
     def _trust(self, doubt: Tensor) -> Tensor:

@@ -17,13 +17,14 @@ from snapcube.physics.spectra import RANK, band_positions, smooth_basis
 from snapcube.physics.tensors import as_batch, as_tensor
 from snapcube.reconstruction.side.fusion import Fusion, Spectra
 from snapcube.reconstruction.side.photometry import Photometry, fit_photometry
-from snapcube.reconstruction.side.picture import LEAST_SIDE, Picture, binned, from_srgb, scaled, to_srgb
+from snapcube.reconstruction.side.picture import LEAST_SIDE, Picture, binned, decoded, encoded, scaled
 from snapcube.reconstruction.side.registration import locate, match
 
 _CELLS = 64  # along a side of the scene, for its statistics. Photometry takes them 2 x 2 at a time.
 _FEWEST_CELLS = 32  # of those, that the picture must cover
 _SMOOTH_SHARE, _DIM = 0.03, 0.3  # of the basis: smooth spectra's share, and the brightness below which cells count less
-_CLEARLY = 0.85  # with more than 8 bits: the error as sRGB, over that as linear, at which a picture is taken for sRGB
+_GAMMAS = 1.1, 1.25, 1.43, 1.67, 2.0, 2.2, 2.5  # of cameras that are neither linear nor sRGB
+_UNUSUAL, _RARE = 1.15, 1.3  # how many times better the less likely of those two must fit, and one of these
 _MOST_STEPS, _SAMPLED_TILES = 8, 8  # of registration against the frame
 _SETTLED, _FARTHEST = 0.03, 3  # pixels that such a step may move a corner
 _TILE_PIXELS, _MARGIN = 2**17, 16
@@ -33,7 +34,7 @@ class _View(NamedTuple):
     """The picture on the turned cube's pixels."""
 
     transform: np.ndarray
-    srgb: bool
+    gamma: float | None
     values: np.ndarray
     valid: np.ndarray
     photometry: Photometry
@@ -52,7 +53,7 @@ def fuse(cube: Tensor, picture: Any, camera: Camera, measurement: Measurement) -
         change, trust = (part[0, :, rows.inner, columns.inner] for part in fusion())
         cube[rows.kept, columns.kept].add_(change.permute(1, 2, 0), alpha=pair.unit)
         used += float(trust.sum()) / view.valid.size
-    return SideFit((view.transform @ np.linalg.inv(pair.turn))[:2], given is None, view.srgb, used)
+    return SideFit((view.transform @ np.linalg.inv(pair.turn))[:2], given is None, view.gamma, used)
 
 
 class _Pair:
@@ -71,24 +72,28 @@ class _Pair:
         self.nominal = as_tensor(side.curves(picture.pixels.shape[2], camera.wavelengths, camera.bands))
 
     def view(self, transform: np.ndarray) -> _View | None:
-        """None if it does not match. Whether it is sRGB is told by which fits better; with 8 bits that is likelier."""
-        eight_bit = self.picture.pixels.dtype == np.uint8
-        values, valid = replace(self.picture, srgb=eight_bit).seen(transform, self.shape)
+        """In the encoding that fits best, or None if it does not match. 8 bits are likely to be sRGB."""
+        usual, other = (None, 1.0) if self.picture.pixels.dtype == np.uint8 else (1.0, None)
+        odds = {usual: 1, other: _UNUSUAL} | dict.fromkeys(_GAMMAS, _RARE)
+        gammas = list(odds)
+        while view := self._decoded(transform, gammas):
+            if not (best := int((view.photometry.errors * torch.tensor([odds[one] for one in gammas])).argmin())):
+                break
+            gammas, view = [gammas[best], *gammas[1:best], *gammas[best + 1 :]], None
+        return view
+
+    def _decoded(self, transform: np.ndarray, gammas: list[float | None]) -> _View | None:
+        """In the first of these encodings. The others are judged roughly, from its cells."""
+        values, valid = replace(self.picture, gamma=gammas[0]).seen(transform, self.shape)
         cells, inside = binned(values, self.cell), binned(valid.view(np.uint8) * np.uint8(255), self.cell) == 255
         whole = _means(as_tensor(inside[..., None]), 2)[..., 0] == 1
         grey = (self.cells @ self.nominal.mean(0)).numpy()
         if whole.sum() < _FEWEST_CELLS or match(grey, cells.mean(2), inside) <= 0:
             return None
-
-        def fitted(cells: np.ndarray) -> Photometry:
-            return fit_photometry(_means(self.cells, 2), as_tensor(binned(cells, 2)), whole, self.basis, self.nominal)
-
-        fit = fitted(cells)
-        if fitted((to_srgb if eight_bit else from_srgb)(cells)).error >= (1 if eight_bit else _CLEARLY) * fit.error:
-            return _View(transform, eight_bit, values, valid, fit)
-        del values
-        values, valid = replace(self.picture, srgb=not eight_bit).seen(transform, self.shape)
-        return _View(transform, not eight_bit, values, valid, fitted(binned(values, self.cell)))
+        stored = encoded(cells, gammas[0])
+        pictures = [binned(one, 2) for one in (cells, *(decoded(stored, gamma) for gamma in gammas[1:]))]
+        fit = fit_photometry(_means(self.cells, 2), as_tensor(np.array(pictures)), whole, self.basis, self.nominal)
+        return _View(transform, gammas[0], values, valid, fit)
 
     def register(self) -> _View | None:
         """Against the cube, and then by Gauss-Newton steps against the frame, which lacks the cube's errors."""

@@ -20,7 +20,11 @@ _DARKEST = 0.05  # of v
 _DIM = 2  # errors grow with brightness above this
 _OUTLIER = 36  # times the median squared error
 
-_BANDS = (0.8, 1.0), (1.6, 0.1)  # of detail: the deviation of the blur that ends each, and its share of white noise
+_BANDS = (
+    (0.8, 1.0),
+    (1.6, 0.1),
+    (3.2, 0.02),
+)  # of detail: the deviation of the blur that ends each, and its share of white noise
 _BLOCK, _CALMEST = 8, 0.1  # the side of blocks, and the share of them that holds nothing but noise
 _NOISE_MARGIN = 1.5  # as the calmest blocks are so partly by chance
 _ALIKE = 0.5  # the correlation of two blocks that show the same thing
@@ -32,15 +36,17 @@ class Photometry(NamedTuple):
     responses: Tensor  # R: channels x bands
     black: Tensor  # b: for each channel
     vignetting: Tensor  # v: 1 x channels x rows x columns of cells
-    error: float  # its mean, over the picture's contrast
+    errors: Tensor  # for each of the pictures, the share of its variance that such a model leaves
 
 
-def fit_photometry(cube: Tensor, picture: Tensor, valid: Tensor, basis: Tensor, nominal: Tensor) -> Photometry:
+def fit_photometry(cube: Tensor, pictures: Tensor, valid: Tensor, basis: Tensor, nominal: Tensor) -> Photometry:
     """By iteratively reweighted least squares on the means of rows x columns of cells.
 
+    The model is that of the first of `pictures`, and the others are only compared with it.
     Each of R's curves is a multiple of the nominal one, plus a little of the spectra in `basis`.
     """
-    shape, spectra, values = valid.shape, cube.flatten(0, 1).T.double(), picture.flatten(0, 1).T.double()[:, None]
+    others = pictures.flatten(1, 2).permute(2, 0, 1).double()
+    shape, spectra, values = valid.shape, cube.flatten(0, 1).T.double(), others[:, :1]
     curves = torch.cat([nominal[:, None], (basis.T / len(basis)).expand(len(nominal), -1, -1)], 1).double()
     terms, valid, count = curves @ spectra, valid.flatten(), curves.shape[1]
     down, across = (torch.linspace(-1, 1, length, dtype=torch.float64) for length in shape)
@@ -65,10 +71,12 @@ def fit_photometry(cube: Tensor, picture: Tensor, valid: Tensor, basis: Tensor, 
         vignetting = (1 + shading @ shapes / scale).clamp(min=_DARKEST)
         squares = (values - black - vignetting * light).square().mean((0, 1)) * precision
         weights = precision / (1 + squares / (_OUTLIER * squares[valid].median() + 1e-30)).square()
-    error = float(squares[valid].sqrt().mean() / scale.mean())
-    return Photometry(
-        (shares @ curves)[:, 0].float(), black.flatten().float(), vignetting.view(1, -1, *shape).float(), error
-    )
+    design, weights = design[:, :-1], weights / weights.sum()
+    others, weighted = others - (others @ weights)[..., None], design * weights
+    fitted = torch.linalg.solve(weighted @ design.mT + ridges[-1].diag(), weighted @ others.mT).mT @ design
+    errors = ((others - fitted).square() @ weights / (others.square() @ weights + 1e-30)).mean(0)
+    responses, vignetting = (shares @ curves)[:, 0].float(), vignetting.view(1, -1, *shape).float()
+    return Photometry(responses, black.flatten().float(), vignetting, errors)
 
 
 def misfit(picture: np.ndarray, expected: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -27,8 +27,8 @@ _STRIP = 256  # rows
 class Picture:
     pixels: np.ndarray  # rows x columns x channels
     clipped: np.ndarray | None  # rows x columns, 1 where any channel is
-    white: float  # the value that sRGB would take for 1
-    srgb: bool = False
+    white: float  # the value that stands for 1
+    gamma: float | None = 1  # the power that makes it linear, or None for sRGB
 
     @staticmethod
     def of(values: Any) -> "Picture":
@@ -49,7 +49,9 @@ class Picture:
             planes = planes[:1]
         tops = [float(plane.max()) for plane in planes]
         flags = [p >= _NEARLY * top for p, top in zip(planes, tops, strict=True) if np.count_nonzero(p == top) >= _PILE]
-        white = next((white for white in (1, 255, 65535) if max(tops) <= white), max(tops))
+        white = (
+            255 if pixels.dtype == np.uint8 else next((top for top in (1, 255, 65535) if max(tops) <= top), max(tops))
+        )
         pixels = pixels if len(planes) == pixels.shape[2] else np.dstack(planes)
         return Picture(pixels, np.any(flags, 0).view(np.uint8) if flags else None, white)
 
@@ -84,19 +86,22 @@ class Picture:
         return np.atleast_3d(binned(values, samples)), binned(flaws, samples) < _TOLERATED
 
     def _linear(self, values: np.ndarray) -> np.ndarray:
-        if self.srgb and values.dtype == np.uint8:
-            return cv2.LUT(values, from_srgb(np.arange(256, dtype=np.float32) / 255))
-        values = np.multiply(values, 1 / self.white, dtype=np.float32)
-        return from_srgb(values) if self.srgb else values
+        if values.dtype == np.uint8:
+            return cv2.LUT(values, decoded(np.arange(256, dtype=np.float32) / 255, self.gamma))
+        return decoded(np.multiply(values, 1 / self.white, dtype=np.float32), self.gamma)
 
 
-def from_srgb(values: np.ndarray) -> np.ndarray:
-    """The decoding of IEC 61966-2-1."""
-    return np.where(values > 0.04045, ((values.clip(0) + 0.055) / 1.055) ** 2.4, values / 12.92)
+def decoded(values: np.ndarray, gamma: float | None) -> np.ndarray:
+    """By a power, or else by IEC 61966-2-1."""
+    if gamma is None:
+        return np.where(values > 0.04045, ((values.clip(0) + 0.055) / 1.055) ** 2.4, values / 12.92)
+    return values if gamma == 1 else values.clip(0) ** gamma
 
 
-def to_srgb(values: np.ndarray) -> np.ndarray:
-    return np.where(values > 0.0031308, 1.055 * values.clip(0) ** (1 / 2.4) - 0.055, 12.92 * values)
+def encoded(values: np.ndarray, gamma: float | None) -> np.ndarray:
+    if gamma is None:
+        return np.where(values > 0.0031308, 1.055 * values.clip(0) ** (1 / 2.4) - 0.055, 12.92 * values)
+    return decoded(values, 1 / gamma)
 
 
 def binned(image: np.ndarray, side: int) -> np.ndarray:
