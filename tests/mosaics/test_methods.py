@@ -89,10 +89,11 @@ def test_bad_pixels_have_no_say_and_cost_little(method, scene):
 
 @pytest.mark.parametrize("method", ["auto", "best", "bilinear"])
 def test_tiles_leave_no_seams_and_the_cube_scales_with_the_frame(method, scene, monkeypatch):
-    camera = mosaic((3, 3), (500, 40))
+    camera = mosaic((3, 3), (500, 41))
     frame = camera.capture(scene(camera))
     whole = Reconstructor(camera, method)(frame).data
     monkeypatch.setattr("snapcube.methods.mosaics.method._TILE_CELLS", {"cpu": 100})
+    monkeypatch.setattr("snapcube.methods.mosaics.method._STRIP_VALUES", {"cpu": 8000})
     assert psnr(Reconstructor(camera, method)(1000 * frame).data / 1000, whole) > 60
     assert np.abs(Reconstructor(camera, method)(0 * frame).data).max() < 1e-20
 

@@ -1,10 +1,10 @@
 """A method that works on a mosaic's cells. One plan serves every tile, as tiles start on whole cells."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import count
 from typing import Protocol, TypeVar
 
-import torch
 from torch import Tensor
 
 from snapcube.methods.method import Method, Solve
@@ -15,6 +15,7 @@ from snapcube.physics.kinds.mosaic import LONGEST_PERIOD, Mosaic
 from snapcube.physics.measurement import Measurement
 
 _TILE_CELLS = {"cpu": 33_000, "cuda": 400_000}
+_STRIP_VALUES = {"cpu": 750_000, "cuda": 2**30}  # of the cube, that are made at once
 
 
 class HasCell(Protocol):
@@ -32,12 +33,16 @@ class MosaicMethod(Method[Plan]):
     margin_cells = 2  # of context that a tile needs; even, as some layers pair the cells
 
     @abstractmethod
-    def lines(self, plan: Plan, measurement: Measurement) -> Iterator[Tensor]:
-        """For each row of the cell, those rows of the cube: batch x rows of cells x columns x bands, in whole cells."""
+    def renderer(self, plan: Plan, measurement: Measurement) -> Callable[[slice], Tensor]:
+        """All the work at the cells' resolution, and a function that makes some rows of cells of the cube.
+
+        They are batch x rows x columns x the cell's pixels x bands.
+        """
 
     def forward(self, plan: Plan, measurement: Measurement) -> Tensor:
         rows, columns = measurement.frame.shape[2:]
-        return torch.stack(list(self.lines(plan, measurement)), 2).flatten(1, 2)[:, :rows, :columns].movedim(3, 1)
+        lines = self.renderer(plan, measurement)(slice(None)).unflatten(3, plan.cell).transpose(2, 3)
+        return lines.flatten(3, 4).flatten(1, 2)[:, :rows, :columns].movedim(3, 1)
 
     def adapter(self, plan: Plan, optics: Mosaic) -> Callable[[Measurement], Plan]:
         """A function that fits the plan to a whole frame, before its tiles."""
@@ -49,7 +54,7 @@ class MosaicMethod(Method[Plan]):
         plan = self.prepare(corner, corner)
         (down, across), adapted = plan.cell, self.adapter(plan, corner)
         cells = -(-tiling.rows // down), -(-tiling.columns // across)
-        parts = tiles(*cells, _TILE_CELLS.get(tiling.device.type, _TILE_CELLS["cpu"]), self.margin_cells, False)
+        parts = tiles(*cells, _TILE_CELLS[tiling.device.type], self.margin_cells, False)
 
         def whole(measurement: Measurement) -> Tensor:
             return self(adapted(measurement), measurement)[0].movedim(0, 2)
@@ -58,14 +63,25 @@ class MosaicMethod(Method[Plan]):
             cube, own = tiling.empty_cube(), adapted(measurement)
             for tile in parts:
                 rows, columns = _in_pixels(tile.rows, down), _in_pixels(tile.columns, across)
-                for index, line in enumerate(self.lines(own, measurement.cut(rows.seen, columns.seen))):
-                    target = cube[rows.kept, columns.kept][index::down]
-                    target.copy_(line[0, tile.rows.inner, columns.inner][: len(target), : target.shape[1]])
+                render = self.renderer(own, measurement.cut(rows.seen, columns.seen))
+                kept = cube[rows.kept, columns.kept]
+                height = max(_STRIP_VALUES[tiling.device.type] // kept[:down].numel(), 1)
+                for top, strip in zip(count(tile.rows.inner.start, height), kept.split(height * down)):
+                    for index, line in enumerate(render(slice(top, top + height))[0].split(across, 2)):
+                        _fill(strip[index::down], line[:, tile.columns.inner])
             return cube
 
         if len(parts) == 1 or not tiling.adaptive:
             return Replay(whole) if tiling.adaptive and tiling.device.type == "cuda" else whole
         return stitched
+
+
+def _fill(rows: Tensor, cells: Tensor) -> None:
+    """Rows x columns x bands from one line of each cell. The last cells may reach beyond them."""
+    (whole, rest), cells = divmod(rows.shape[1], cells.shape[2]), cells[: len(rows)]
+    rows[:, : whole * cells.shape[2]].unflatten(1, (whole, cells.shape[2])).copy_(cells[:, :whole])
+    if rest:
+        rows[:, -rest:] = cells[:, whole, :rest]
 
 
 def _in_pixels(span: Span, side: int) -> Span:

@@ -1,6 +1,6 @@
 """The vendors' route, as a baseline: each filter's pixels are interpolated, and a matrix turns them into spectra."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _DAMPING = 0.01  # at which the matrix amplifies noise about as much as those in
 
 class BilinearPlan(NamedTuple):
     cell: Cell
-    tents: Tensor  # rows x columns of the cell, then a depthwise kernel: N x 1 x 3 x 3
+    tents: Tensor  # for each pixel of the cell, a depthwise kernel: N x 1 x 3 x 3
     matrix: Tensor  # batch x N x bands
 
 
@@ -32,18 +32,18 @@ class Bilinear(MosaicMethod[BilinearPlan]):
         assert isinstance(optics, Mosaic)
         gains, responses = equalised(optics.responses(optics.period))
         matrix = rough_inverse(responses, optics.wavelengths, _DAMPING) / gains[..., None]
-        tents = np.einsum("piu,qjv->pqijuv", *map(_tents, optics.period)).reshape(*optics.period, -1, 1, 3, 3)
+        tents = np.einsum("piu,qjv->pqijuv", *map(_tents, optics.period)).reshape(gains.shape[1], -1, 1, 3, 3)
         return BilinearPlan(optics.period, upload(tents, matrix.device), matrix)
 
-    def lines(self, plan: BilinearPlan, measurement: Measurement) -> Iterator[Tensor]:
+    def renderer(self, plan: BilinearPlan, measurement: Measurement) -> Callable[[slice], Tensor]:
         frame = unshuffled(measurement.frame, plan.cell)
         if measurement.weight is not None:
             weight = unshuffled(measurement.weight, plan.cell)
             frame = frame + (1 - weight) * blurred(frame, (1, 2, 1)) / blurred(weight, (1, 2, 1)).clamp(min=1e-6)
         padded = F.pad(frame.movedim(3, 1), (1, 1, 1, 1), mode="replicate")
-        for tents in plan.tents:
-            images = (F.conv2d(padded, tent, groups=len(tent)).movedim(1, 3) for tent in tents)
-            yield torch.stack([times(image, plan.matrix) for image in images], 3).flatten(2, 3)
+        images = (F.conv2d(padded, tent, groups=len(tent)).movedim(1, 3) for tent in plan.tents)
+        pixels = [times(image, plan.matrix) for image in images]
+        return lambda rows: torch.stack([pixel[:, rows] for pixel in pixels], 3)
 
 
 def _tents(side: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Unrolled demosaicing at the resolution of the cells. Nothing at full resolution exists before the cube itself."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -127,7 +127,7 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
 
         return balanced
 
-    def lines(self, plan: MosaicPlan, measurement: Measurement) -> Iterator[Tensor]:
+    def renderer(self, plan: MosaicPlan, measurement: Measurement) -> Callable[[slice], Tensor]:
         space, noise = plan.space, measurement.noise / measurement.exposure
         gain = space.gains.mean(1)[:, None, None, None]
         frame = unshuffled(measurement.frame, plan.cell) * (gain / space.gains[:, None, None] / measurement.exposure)
@@ -159,12 +159,15 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
             state = block(state, conditions)
         residual, detail, slope = decoded(state)
         spectrum = self.colour_fit(space, seen, residual, state, noise, conditions)
-        units, (down, across) = measurement.exposure / gain, plan.cell
-        offset = spectrum * (seen.mean * units)
+        units = measurement.exposure / gain
+        linear, offset = plan.linear * units[:, 0], spectrum * (seen.mean * units)
         slope = (spectrum + times(slope - seen.tint, plan.slope)) * units
-        for linear, line in zip((plan.linear * units[:, 0]).chunk(down, 2), detail.chunk(down, 3), strict=True):
-            pixels = times(state, linear).unflatten(3, (across, -1))
-            yield pixels.add_(offset[..., None, :]).addcmul_(line[..., None], slope[..., None, :]).flatten(2, 3)
+
+        def render(rows: slice) -> Tensor:
+            pixels = times(state[:, rows], linear).unflatten(3, (frame.shape[3], -1)).add_(offset[:, rows, :, None])
+            return pixels.addcmul_(detail[:, rows, ..., None], slope[:, rows, :, None])
+
+        return render
 
     def loss(self, plan: MosaicPlan, measurement: Measurement, truth: Tensor) -> Tensor:
         """Users average patches and see grids, so errors in either count extra."""
