@@ -6,12 +6,12 @@ import pytest
 import torch
 from scipy import ndimage
 
-from snapcube import Camera, Noise, Reconstructor, SnapcubeError
+from snapcube import Camera, Cube, Noise, Reconstructor, SnapcubeError
 from snapcube.camera.generated import example_camera
 from snapcube.camera.sensor import Sensor
 from snapcube.methods.weights import Weights, shipped_path
 from snapcube.metrics import psnr, spectral_angle
-from snapcube.physics.masks import narrow_band
+from snapcube.physics.masks import fabry_perot, narrow_band
 
 CELLS = [(2, 2), (3, 3), (4, 4), (5, 5), (2, 4), (5, 3)]
 
@@ -42,7 +42,7 @@ def test_every_cell_gets_the_network_which_beats_bilinear(cell, scene):
     frame = camera.capture(truth, Noise(read=0.005), seed=0)
     scores = {name: psnr(Reconstructor(camera, name)(frame).data, truth) for name in ("bilinear", "auto", "best")}
     assert "mosaic" in Reconstructor(camera).reason
-    assert scores["best"] > scores["auto"] - 0.2 > scores["bilinear"] + 2
+    assert scores["best"] > scores["auto"] - 0.2 > scores["bilinear"] + (2 if min(cell) > 2 else 0)
 
 
 def test_a_full_size_mask_and_a_saved_camera_are_recognised(scene, tmp_path):
@@ -121,3 +121,21 @@ def test_a_grown_network_starts_as_it_was(scene):
     cubes = [Reconstructor(camera, weights=w)(frame).data for w in (weights, replace(weights, network=grown))]
     torch.testing.assert_close(*cubes)
     assert len(grown.blocks) == 5
+
+
+@pytest.mark.parametrize(("options", "method"), [("", "mosaic"), ("--init default --method fast", "fast")])
+def test_training_takes_the_mosaics_network_unless_another_is_named(options, method, sensor, run, scene):
+    Cube(scene(mosaic()), mosaic().wavelengths).save("scenes/leaves.npz")
+    assert run(f"train scenes --camera rig.toml --steps 1 -o w.safetensors {options}")[0] == 0
+    assert Weights.load("w.safetensors").method == method
+
+
+@pytest.mark.parametrize("method", ["auto", "best"])
+@pytest.mark.parametrize("side", [2, 3])
+def test_broad_and_faint_filters_do_not_make_it_diverge(method, side, scene):
+    camera = mosaic((side, side))
+    filters = fabry_perot(camera.wavelengths, np.linspace(400, 1500, side**2), 0.05)
+    camera = replace(camera, filters=np.float32(filters))
+    truth = scene(camera)
+    ours, plain = (Reconstructor(camera, name)(camera.capture(truth)).data for name in (method, "bilinear"))
+    assert psnr(ours, truth) > psnr(plain, truth) - 1

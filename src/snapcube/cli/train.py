@@ -19,7 +19,7 @@ def train(
         str | None, typer.Option("--recipe", help="A TOML file, or a shipped recipe's name.")
     ] = None,
     method: Annotated[
-        str | None, typer.Option(help="In place of the recipe's: fast, s2mlp, or your own class as mine:Net.")
+        str | None, typer.Option(help="In place of the recipe's: fast, mosaic, s2mlp, or your own class as mine:Net.")
     ] = None,
     validation: Annotated[
         Path | None, typer.Option("--validation", "--val", help="A folder of cubes to score on the way.")
@@ -46,7 +46,9 @@ def train(
     protect(training_files(output), [data, validation, init, teacher, recipe_name, *camera.files, *SHIPPED.iterdir()])
     given = Recipe.load(recipe_name).with_method(method) if recipe_name else None
     start = run.starting_weights(init, camera, given.method if given else method) if init else None
-    recipe = given or run.default_recipe(camera, method or (start.method if start else "fast"), start)
+    recipe = given or run.default_recipe(
+        camera, method or (start.method if start else camera.physics.subkind or "fast"), start
+    )
     recipe = recipe.with_budget(steps, minutes)
     cubes, held_out = read_split(data, validation, camera)
     with progress_bar() as bar:

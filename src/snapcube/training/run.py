@@ -49,7 +49,8 @@ def default_recipe(camera: Camera, method: str, start: Weights | None) -> Recipe
 def starting_weights(source: str | Path, camera: Camera, method: str | None = None) -> Weights:
     """A file, or `default` or `best` for shipped weights. `method` is what the user has named, if anything."""
     name = {"default": "fast", "best": "best"}.get(str(source))
-    return fitting_weights(shipped_path(name, camera.subkind) if name else source, camera, method)
+    kind = camera.kind if method == "fast" else camera.subkind
+    return fitting_weights(shipped_path(name, kind) if name else source, camera, method)
 
 
 def train(

@@ -18,8 +18,8 @@ _TOLERANCE = 1e-3  # of the mask's peak: what rounding may leave between two cel
 _CALM_SIDE = 12  # pixels, at least
 _FINE = 192  # samples of a random filter
 _PERIODS = {  # of random cameras, with their odds
-    (4, 4): 55, (5, 5): 24, (3, 3): 12, (2, 2): 7, (2, 4): 1, (4, 2): 1, (3, 4): 1, (4, 3): 1, (2, 3): 1, (3, 2): 1,
-    (4, 5): 1, (5, 4): 1, (3, 5): 1, (5, 3): 1, (2, 5): 0.5, (5, 2): 0.5,
+    (4, 4): 55, (5, 5): 24, (3, 3): 12, (2, 2): 9, (2, 4): 1, (4, 2): 1, (3, 4): 1, (4, 3): 1, (2, 3): 1, (3, 2): 1,
+    (4, 5): 1, (5, 4): 1, (3, 5): 1, (5, 3): 1, (2, 5): 0.5, (5, 2): 0.5, (1, 2): 0.5, (2, 1): 0.5,
 }  # fmt: skip
 
 
@@ -79,11 +79,11 @@ def _period(mask: np.ndarray, tolerance: float) -> int:
 def _random_cell(period: tuple[int, int], wavelengths: np.ndarray, binning: np.ndarray, rng: Generator) -> np.ndarray:
     """Rows x columns x bands: narrow pass bands with a real sensor's leaks or, now and then, broad cavities."""
     count = period[0] * period[1]
-    if rng.random() < 0.06:
+    if rng.random() < 0.06 + 0.8 / count:
         thinnest = rng.uniform(150, 600)
         gaps = rng.uniform(thinnest, thinnest + rng.uniform(300, 1500), count)
-        return masks.fabry_perot(wavelengths, gaps, rng.uniform(0.2, 0.8)).reshape(*period, -1)
-    distinct = int(rng.integers(2, count)) if rng.random() < 1 / count else count  # as in Bayer's, or stripes
+        return masks.fabry_perot(wavelengths, gaps, 0.8 * 25 ** -rng.random()).reshape(*period, -1)
+    distinct = int(rng.integers(2, count + 1)) if rng.random() < 1 / count else count  # as in Bayer's, or stripes
     cell = _pass_bands(distinct, binning, rng)[_random_layout(period, rng) % distinct]
     neighbours = [np.roll(cell, step, axis) for step in (-1, 1) for axis in (0, 1)]
     crosstalk = np.tensordot(rng.uniform(0, 0.12, 4) * rng.random(), neighbours, 1)

@@ -37,6 +37,7 @@ _ALIASED = 3  # colours whose places in the cell's spectrum describe a layout
 _USUAL_CONTRAST, _CONTRAST_DAMPING = 0.5, 0.1  # of a colour's pattern
 _SLOPES = (-3, 5)  # the least and greatest, where grey has 1
 _LEAST_NOISE = 0.003  # of the exposure: less is as good as none
+_LONGEST_STEP = 2.2  # times the one that would fit the frame; the learned ones grow far longer in small cells
 
 _WRITERS = (".write.", ".branch.2.", "encoders.")  # the last layer on each way to the state
 _PATCH, _PATCH_WEIGHT, _GRID_WEIGHT = 16, 0.5, 30  # in the loss: pixels, and the weights of two kinds of error
@@ -153,7 +154,7 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
             # Each factor's gradient is bounded as in Gauss-Newton, or vivid colours and lights would diverge.
             bounded = slope / half.addcmul(slope, slope, value=0.5), (detail * unit).clamp_(-1, 1)
             gradients = residual, *(residual * factor for factor in bounded)
-            sizes = step(conditions)[:, None]
+            sizes = _stable(step(conditions)[:, None], encode, plan.decode)
             for gradient, matrix in zip(gradients, encode, strict=True):
                 state = accumulate(state, gradient, matrix * sizes)
             state = block(state, conditions)
@@ -183,3 +184,13 @@ class MosaicNetwork(MosaicMethod[MosaicPlan], Network[MosaicPlan]):
 
     def repeated(self) -> Iterable[nn.Module]:
         return self.blocks
+
+
+def _stable(sizes: Tensor, encode: Terms, decode: Terms) -> Tensor:
+    """A step multiplies a grey cell's residual by 1 - G. Its sizes are cut so that G's spectral radius is bounded."""
+    loop = (encode.linear * sizes) @ decode.linear + (encode.detail * sizes) @ decode.detail
+    power = loop.detach()
+    for _ in range(3):
+        power = power @ power
+    radius = power.square().sum((1, 2), keepdim=True) ** (1 / 16)  # by Gelfand's formula
+    return sizes / (radius / _LONGEST_STEP).clamp(min=1)
