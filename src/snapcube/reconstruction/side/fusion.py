@@ -37,7 +37,7 @@ _LEAST_SIGNAL = 0.05  # of the noise's variance
 
 _LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.28, 0.65  # trust falls from 1 to 0 between the last two
 _ELSEWHERE = 7, 11  # rows and columns, in step with no mosaic
-_LIT, _RIG_SHARE, _RIG_MARGIN = 0.3, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
+_LIT, _RIG_SHARE, _RIG_MARGIN = 0.6, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
 _BEYOND_CHANCE = 3  # times what no wrong picture explains, that this misfit may be
 _USUAL = 20  # times the upper quartile of the cells' squared misfit
 _CALM = 0.3  # of the residual's mean energy: calmer pixels count no more in registration
@@ -169,11 +169,12 @@ class Fusion:
         elsewhere = forward(self.change.roll(_ELSEWHERE, (2, 3))).roll([-n for n in _ELSEWHERE], (2, 3))
         frames = residual, residual - forward(self.change), elsewhere
         before, after, chance = (box(_cells(self._detail(frame).square()), 3) for frame in frames)
-        # Methods make speckle of noise and of a rig's departure from its file, and removing that disturbs the frame.
-        light = box(_cells(self.measurement.frame), 3).square()
-        if (lit := light > _LIT * light.mean()).any():
+        # Methods make speckle of shot noise and of a rig's departure from its file. Removing it disturbs the frame too.
+        level = box(_cells(self.measurement.frame), 3).abs()
+        known = _RIG_MARGIN * (before.mean() + self.measurement.noise.square())
+        for light in (level, level.square()) if (lit := level > _LIT * level.mean()).any() else ():
             typical, excess = (after / light)[lit].quantile(_RIG_SHARE), ((after - chance) / light)[lit].median()
-            most = before.mean() / light.mean() + _BEYOND_CHANCE * excess.clamp(min=0)
+            most = known / light.mean() + _BEYOND_CHANCE * excess.clamp(min=0)
             before = torch.maximum(before, torch.minimum(_RIG_MARGIN * typical, most) * light)
         shares = ((after - before).clamp(min=0) / (chance + before / 4 + 1e-12) + _LEAST_DOUBT).log()
         return _cells(self.optics.windows(_pixels(shares, residual)).mean(1, keepdim=True)).exp() - _LEAST_DOUBT

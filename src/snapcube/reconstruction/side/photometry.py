@@ -26,7 +26,7 @@ _BANDS = (
     (3.2, 0.02),
 )  # of detail: the deviation of the blur that ends each, and its share of white noise
 _BLOCK, _CALMEST = 8, 0.1  # the side of blocks, and the share of them that holds nothing but noise
-_NOISE_MARGIN = 1.5  # as the calmest blocks are so partly by chance
+_NOISE_MARGIN = 1.8  # as the calmest blocks are so partly by chance
 _ALIKE = 0.5  # the correlation of two blocks that show the same thing
 _NEGLIGIBLE = 0.02
 _NEARBY = 7, 7  # pixels
