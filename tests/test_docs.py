@@ -46,7 +46,9 @@ def study(photograph, tmp_path, monkeypatch):
     savemat("Test_result.mat", {"pred": photograph(camera).data[None]})
 
 
-@pytest.mark.parametrize("page", ["README", "docs/api", "docs/reconstruction", "docs/formats", "docs/viewer"])
+@pytest.mark.parametrize(
+    "page", ["README", "docs/api", "docs/reconstruction", "docs/formats", "docs/viewer", "docs/side-camera"]
+)
 def test_examples_run_as_written_in_the_demos_folder(page, demo_folder, command, monkeypatch):
     monkeypatch.chdir(demo_folder)
     programs, lines = blocks(f"{page}.md", "python"), command_lines(f"{page}.md")

@@ -106,6 +106,12 @@ def test_a_stored_transform_serves_any_direction_and_many_tiles(pair, monkeypatc
     assert turned.gain(picture) == pytest.approx(whole, abs=0.5)
 
 
+@pytest.mark.parametrize("offset", [1, 4, 60])
+def test_a_stale_transform_is_searched_for_anew(pair, offset):
+    bumped = Pair(pair.camera, pair.truth, SideCamera(CURVES, [[1, 0, offset], [0, 1, 0]]))
+    assert bumped.gain(pair.picture) > 7 and bumped.reconstruct.side.registered
+
+
 def test_a_region_of_the_sensor_moves_the_transform(cameras):
     camera = replace(cameras["mosaic"], sensor=Sensor(resolution=(112, 112)), side=SideCamera(None, 2 * ALIGNED))
     assert read_out(camera, (8, 20, 64, 64)).side.transform.tolist() == [[2, 0, 40], [0, 2, 16]]
@@ -132,7 +138,7 @@ def test_useless_pictures_are_refused(pair, photograph):
         (photograph(pair.camera, seed=2).data @ CURVES.T, "does not show this frame's scene"),
         (np.zeros((64, 64)), "is blank"),
         (pair.picture[:20], "at least 32 x 32"),
-        (pair.picture[..., :2], "has 2 channels, but the camera file has responses for 3"),
+        (pair.picture[..., :2], "varies in 2 channels, but there are responses for 3"),
         (pair.picture * np.nan, "NaN"),
     ):
         with pytest.raises(SnapcubeError, match=cause):

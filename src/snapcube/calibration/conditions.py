@@ -53,7 +53,7 @@ def with_side(camera: Camera, frame: np.ndarray, picture: np.ndarray) -> tuple[C
     transform = reconstruct.side.transform.round(7) + 0.0
     (across, down), area = transform[:, 0], np.linalg.det(transform[:, :2])
     way = -1 if area < 0 else 1
-    turn = np.degrees(np.arctan2(way * down, way * across)).round(1) + 0.0
+    turn = np.degrees(np.arctan2(way * down, way * across)).round(1) % 360
     place = (
         f"the side picture shows the scene {'mirrored, ' if area < 0 else ''}turned {turn:g} degrees clockwise and "
         f"{abs(area) ** 0.5:.3f} times as large, with its first pixel at row {transform[1, 2]:z.2f}, "

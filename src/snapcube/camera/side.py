@@ -46,7 +46,7 @@ class SideCamera:
             curves = self.responses if channels > 1 else self.responses.sum(0, keepdims=True)
         else:
             raise SnapcubeError(
-                f"the side picture has {channels} channels, but the camera file has responses for {len(self.responses)}"
+                f"the side picture varies in {channels} channels, but there are responses for {len(self.responses)}"
             )
         return curves / (np.abs(curves).sum(1, keepdims=True) + 1e-30)
 

@@ -5,6 +5,7 @@ taken over cells of 4 x 4 pixels, with their matrices in the last two axes.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from snapcube.physics.maps import box, enlarge, high_pass, mix, shrink, solve, whole_cells
 from snapcube.physics.measurement import Measurement
 from snapcube.physics.optics import Optics
+from snapcube.physics.spectra import RANK
 from snapcube.physics.tensors import as_batch
 from snapcube.reconstruction.side.photometry import misfit
 
@@ -71,9 +73,14 @@ class Fusion:
         self.gain = self._gain(self._widened(spread, *_FIRST))[0]
         self.change = _applied(self.gain, lack)
 
-    def __call__(self) -> tuple[Tensor, Tensor]:
-        """The change to the cube, and how far the picture is trusted at each pixel."""
-        trust = self._trust(self.doubt + self._doubt_by_frame())
+    @cached_property
+    def trust(self) -> Tensor:
+        """In the picture at each pixel, from 0 to 1."""
+        return self._trust(self.doubt + self._doubt_by_frame())
+
+    def __call__(self) -> Tensor:
+        """The change to the cube."""
+        trust = self.trust
         maps = self.start.addcmul(self.change, trust)
         means, spread = _moments(maps, window=3)
         gain, product = self._gain(spread := self._widened(spread, *_SECOND))
@@ -83,7 +90,7 @@ class Fusion:
         unseen = spread.sub_(gain @ product.mT * ((1 - _JITTER) * _cells(trust)[0, 0, ..., None, None]))
         change = maps.sub_(self.start)
         rest = self._from_frame(self.residual - self.operator.forward(change), self._covariance(unseen, means))
-        return mix(self.basis, change.addcmul_(rest, trust)), trust
+        return mix(self.basis, change.addcmul_(rest, trust))
 
     def drift(self, top: int, left: int) -> Tensor:
         """6 x 7: the normal equations for the affine move of the picture with which the step best fits the frame."""
@@ -105,7 +112,10 @@ class Fusion:
         signal = (residual.square().mean() - noise).clamp(min=_LEAST_SIGNAL * noise + 1e-20)
         level = self.optics.mask[_SAMPLE].square().mean() + 1e-30
         noise = _NOISE_WEIGHT * level * noise / signal
-        precondition = self.optics.preconditioner((self.smooth * 3 / bands**0.5 / self.orders**2)[:, 1:9])
+        unseen = self.smooth * (
+            3 / bands**0.5 * (self.orders > 1) / self.orders**2
+        )  # roughly, and without the flat one
+        precondition = self.optics.preconditioner(unseen[:, :RANK])
         direction, before, found = torch.zeros_like(residual), torch.ones(()), torch.zeros_like(self.start)
         for _ in range(_STEPS):
             filtered = precondition(residual, _DAMPING + _NOISE_DAMPING * noise, self.measurement.weight)

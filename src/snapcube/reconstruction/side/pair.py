@@ -1,7 +1,9 @@
 """A cube and its side picture, from registration to the fused cube."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, product
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +29,7 @@ _GAMMAS = 1.1, 1.25, 1.43, 1.67, 2.0, 2.2, 2.5  # of cameras that are neither li
 _UNUSUAL, _RARE = 1.15, 1.3  # how many times better the less likely of those two must fit, and one of these
 _MOST_STEPS, _SAMPLED_TILES = 8, 8  # of registration against the frame
 _SETTLED, _FARTHEST = 0.03, 3  # pixels that such a step may move a corner
+_TRUSTED, _STALE = 0.9, 0.25  # a stored transform is dropped below this mean trust, if a step moves this many pixels
 _TILE_PIXELS, _MARGIN = 2**17, 16
 
 
@@ -45,15 +48,17 @@ def fuse(cube: Tensor, picture: Any, camera: Camera, measurement: Measurement) -
     if min(cube.shape[:2]) < LEAST_SIDE:
         raise SnapcubeError(f"a side picture needs a cube of at least {LEAST_SIDE} x {LEAST_SIDE} pixels")
     pair, stored = _Pair(cube, Picture.of(picture), camera, measurement), (camera.side or SideCamera()).transform
-    given = None if stored is None else pair.view(np.vstack([stored, [0, 0, 1]]) @ pair.turn)
-    if (view := given or pair.register()) is None:
+    (rows, columns, _), (height, width, _) = camera.cube_shape, pair.picture.pixels.shape
+    guess = (scaled(width / columns, height / rows) if stored is None else np.vstack([stored, [0, 0, 1]])) @ pair.turn
+    if stored is not None and (view := pair.view(guess)):
+        # A picture that is little trusted may only be out of place.
+        first = next(fusions := pair.fusions(view, pair.tiles))
+        if first[1].trust.sum() >= _TRUSTED * first[1].valid.sum() or pair.step([first])[1] < _STALE:
+            return pair.fused(view, chain([first], fusions), registered=False)
+        del view, first, fusions
+    if (view := pair.register(guess)) is None:
         raise SnapcubeError("the side picture does not show this frame's scene, or shows too little of it")
-    used = 0.0
-    for (rows, columns), fusion in pair.fusions(view, pair.tiles):
-        change, trust = (part[0, :, rows.inner, columns.inner] for part in fusion())
-        cube[rows.kept, columns.kept].add_(change.permute(1, 2, 0), alpha=pair.unit)
-        used += float(trust.sum()) / view.valid.size
-    return SideFit((view.transform @ np.linalg.inv(pair.turn))[:2], given is None, view.gamma, used)
+    return pair.fused(view, pair.fusions(view, pair.tiles), registered=True)
 
 
 class _Pair:
@@ -61,6 +66,7 @@ class _Pair:
         self.cube, self.picture, self.camera, self.turn = cube, picture, camera, _turn(camera)
         self.shape = rows, columns = cube.shape[0], cube.shape[1]
         self.tiles = tiles(rows, columns, _TILE_PIXELS, _MARGIN, camera.physics.whole_rows)
+        Random(0).shuffle(self.tiles)  # so that the first are a fair sample
         self.cell = max(min(round((rows * columns) ** 0.5 / _CELLS), min(rows, columns) // 8), 1)
         cells = _means(cube, self.cell)
         self.unit = unit = float(robust_exposure(cells.mean(2)))
@@ -95,25 +101,34 @@ class _Pair:
         fit = fit_photometry(_means(self.cells, 2), as_tensor(np.array(pictures)), whole, self.basis, self.nominal)
         return _View(transform, gammas[0], values, valid, fit)
 
-    def register(self) -> _View | None:
+    def register(self, guess: np.ndarray) -> _View | None:
         """Against the cube, and then by Gauss-Newton steps against the frame, which lacks the cube's errors."""
-        (rows, columns, _), (height, width, _) = self.camera.cube_shape, self.picture.pixels.shape
-        grey = (self.cube @ (self.nominal.mean(0) / self.unit)).numpy()
-        transform = locate(grey, self.picture, scaled(width / columns, height / rows) @ self.turn)
-        sample = [self.tiles[index] for index in np.random.default_rng(0).permutation(len(self.tiles))[:_SAMPLED_TILES]]
-        corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]) * np.c_[[*self.shape[::-1], 1]]
+        transform = locate((self.cube @ (self.nominal.mean(0) / self.unit)).numpy(), self.picture, guess)
         for remaining in reversed(range(_MOST_STEPS)):
             if transform is None or (view := self.view(transform)) is None:
                 return None
-            parts = [
-                one.drift(tile.rows.seen.start, tile.columns.seen.start) for tile, one in self.fusions(view, sample)
-            ]
-            normal = torch.stack(parts).sum(0).numpy()
-            step = np.linalg.lstsq(normal[:, :6], normal[:, 6], rcond=1e-14)[0].reshape(2, 3)
-            if not (remaining and _SETTLED < np.abs(step @ corners).max() < _FARTHEST):
+            step, length = self.step(self.fusions(view, self.tiles[:_SAMPLED_TILES]))
+            if not (remaining and _SETTLED < length < _FARTHEST):
                 break
-            transform, view = transform @ (np.eye(3) + np.vstack([step, [0, 0, 0]])), None
+            transform, view = transform @ step, None
         return view
+
+    def step(self, fusions: Iterable[tuple[Tile, Fusion]]) -> tuple[np.ndarray, float]:
+        """The move of the picture that fits the frame better, and how far it takes any corner of these tiles."""
+        normal, corners = np.zeros((6, 7)), []
+        for (rows, columns), fusion in fusions:
+            normal += fusion.drift(rows.seen.start, columns.seen.start).numpy()
+            corners += list(product((columns.seen.start, columns.seen.stop), (rows.seen.start, rows.seen.stop), [1]))
+        move = np.linalg.lstsq(normal[:, :6], normal[:, 6], rcond=1e-14)[0].reshape(2, 3)
+        return np.eye(3) + np.vstack([move, [0, 0, 0]]), float(np.abs(move @ np.transpose(corners)).max())
+
+    def fused(self, view: _View, fusions: Iterable[tuple[Tile, Fusion]], registered: bool) -> SideFit:
+        used = 0.0
+        for (rows, columns), fusion in fusions:
+            change, trust = (part[0, :, rows.inner, columns.inner] for part in (fusion(), fusion.trust))
+            self.cube[rows.kept, columns.kept].add_(change.permute(1, 2, 0), alpha=self.unit)
+            used += float(trust.sum()) / view.valid.size
+        return SideFit((view.transform @ np.linalg.inv(self.turn))[:2], registered, view.gamma, used)
 
     def fusions(self, view: _View, chosen: list[Tile]) -> Iterator[tuple[Tile, Fusion]]:
         camera, (responses, black, vignetting, _) = self.camera, view.photometry

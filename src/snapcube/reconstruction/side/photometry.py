@@ -74,7 +74,7 @@ def fit_photometry(cube: Tensor, pictures: Tensor, valid: Tensor, basis: Tensor,
     design, weights = design[:, :-1], weights / weights.sum()
     others, weighted = others - (others @ weights)[..., None], design * weights
     fitted = torch.linalg.solve(weighted @ design.mT + ridges[-1].diag(), weighted @ others.mT).mT @ design
-    errors = ((others - fitted).square() @ weights / (others.square() @ weights + 1e-30)).mean(0)
+    errors = ((others - fitted).square() @ weights / (others.square() @ weights)).nan_to_num(1).mean(0)
     responses, vignetting = (shares @ curves)[:, 0].float(), vignetting.view(1, -1, *shape).float()
     return Photometry(responses, black.flatten().float(), vignetting, errors)
 
