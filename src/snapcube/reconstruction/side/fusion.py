@@ -30,7 +30,7 @@ _DARK, _BRIGHT = 0.05, 2  # between these, the variance of wide errors follows t
 _UNSURE = 0.1  # the share of wide errors in colour that the picture may miss, as its curves are fitted
 _JITTER = 1e-4
 
-_STEPS = 3  # of conjugate gradients
+_GREY_STEPS, _COLOUR_STEPS = 3, 2  # of conjugate gradients
 _DAMPING, _NOISE_DAMPING, _NOISE_WEIGHT = 0.02, 0.35, 1.7
 _LEFT_ALONE = 0.12  # the share of a method's own residual that counts as noise
 _OUTLIER = 4  # times its top decile, at which a residual is capped, as beside a lamp
@@ -66,12 +66,10 @@ class Fusion:
         self.operator = optics.on(self.basis if gains is None else self.basis * gains[:, None])
         lit = cube if gains is None else cube * gains[:, None, None]
         self.residual = self._weighted(measurement.frame - optics.forward(lit))
-        self.start = mix(self.basis.T / len(self.basis), cube)
+        self.means, self.spread = _moments(mix(self.basis.T / len(self.basis), cube))
         lack = as_batch(misfit(*(part[0].permute(1, 2, 0).numpy() for part in (picture, mix(responses, cube), valid))))
-        spread = _moments(self.start)[1]
-        self.doubt = self._doubt_by_size(lack, spread)
-        self.gain = self._gain(self._widened(spread, *_FIRST))[0]
-        self.change = _applied(self.gain, lack)
+        self.gain = self._gain(self._widened(*_FIRST))
+        self.change, self.doubt = _applied(self.gain, lack), self._doubt_by_size(lack)
 
     @cached_property
     def trust(self) -> Tensor:
@@ -80,17 +78,9 @@ class Fusion:
 
     def __call__(self) -> Tensor:
         """The change to the cube."""
-        trust = self.trust
-        maps = self.start.addcmul(self.change, trust)
-        means, spread = _moments(maps, window=3)
-        gain, product = self._gain(spread := self._widened(spread, *_SECOND))
-        if len(self.seen) > 1:  # a guided filter: nearby, spectra are a linear function of the colours
-            offset = _pixels(means - _per_cell(gain, mix(self.seen, means)), maps)
-            maps.lerp_(_applied(gain, mix(self.seen, maps)).add_(offset), trust)
-        unseen = spread.sub_(gain @ product.mT * ((1 - _JITTER) * _cells(trust)[0, 0, ..., None, None]))
-        change = maps.sub_(self.start)
-        rest = self._from_frame(self.residual - self.operator.forward(change), self._covariance(unseen, means))
-        return mix(self.basis, change.addcmul_(rest, trust))
+        change = self.change * self.trust
+        rest = self._from_frame(self.residual - self.operator.forward(change), self._covariance())
+        return mix(self.basis, change.addcmul_(rest, self.trust))
 
     def drift(self, top: int, left: int) -> Tensor:
         """6 x 7: the normal equations for the affine move of the picture with which the step best fits the frame."""
@@ -116,8 +106,8 @@ class Fusion:
             3 / bands**0.5 * (self.orders > 1) / self.orders**2
         )  # roughly, and without the flat one
         precondition = self.optics.preconditioner(unseen[:, :RANK])
-        direction, before, found = torch.zeros_like(residual), torch.ones(()), torch.zeros_like(self.start)
-        for _ in range(_STEPS):
+        direction, before, found = torch.zeros_like(residual), torch.ones(()), torch.zeros_like(self.change)
+        for _ in range(_GREY_STEPS if len(self.seen) == 1 else _COLOUR_STEPS):
             filtered = precondition(residual, _DAMPING + _NOISE_DAMPING * noise, self.measurement.weight)
             energy = (residual * filtered).sum()
             direction, before = filtered + direction * (energy / before), energy + 1e-30
@@ -127,22 +117,22 @@ class Fusion:
             found, residual = found.add_(step, alpha=size), residual.sub_(effect, alpha=size)
         return found
 
-    def _covariance(self, unseen: Tensor, means: Tensor) -> Callable[[Tensor], Tensor]:
+    def _covariance(self) -> Callable[[Tensor], Tensor]:
         """S for the errors that the picture leaves: each pixel's own, its cell's, and those of its surroundings."""
-        local, wide, identity = unseen.div_(_trace(unseen)), self._prior(_WIDE_FALL_OFF), torch.eye(len(self.seen))
+        local, wide, identity = self._widened(*_SECOND), self._prior(_WIDE_FALL_OFF), torch.eye(len(self.seen))
+        gain = self._gain(local) * ((1 - _JITTER) * _cells(self.trust)[0, 0, ..., None, None])
+        local = local.sub_(gain.contiguous() @ (local @ self.seen.T).mT)
         colours = self.seen @ wide @ self.seen.T
         unsure = colours.diag().mean() * (_UNSURE * (identity - identity.mean()) + _JITTER * identity)
         wide = wide - wide @ self.seen.T @ torch.linalg.solve(colours + unsure, self.seen @ wide)
-        own, wide, light = (
-            local.mean((0, 1)),
-            _WIDE * wide / wide.trace(),
-            (means[:, :1].abs().clamp(max=_BRIGHT) + _DARK).sqrt(),
-        )
+        local, wide = local.div_(_trace(local)), _WIDE * wide / wide.trace()
+        own, light = local.mean((0, 1)), (self.means[:, :1].abs().clamp(max=_BRIGHT) + _DARK).sqrt()
 
         def times(maps: Tensor) -> Tensor:
             cells = _cells(maps)
             shared = mix(wide, box(box(cells * light, _WIDE_CELLS), _WIDE_CELLS)) * light
-            return mix(own, maps).add_(_pixels(shared.add_(_per_cell(local, cells), alpha=_CELL), maps))
+            shared.add_((cells.permute(0, 2, 3, 1)[..., None, :] @ local)[..., 0, :].permute(0, 3, 1, 2), alpha=_CELL)
+            return mix(own, maps).add_(_pixels(shared, maps))
 
         return times
 
@@ -150,20 +140,19 @@ class Fusion:
         smooth = self.basis.T @ self.smooth / len(self.basis)
         return smooth * self.orders**-fall_off @ smooth.T
 
-    def _widened(self, spread: Tensor, fall_off: float, share: float, floor: float) -> Tensor:
-        return spread.addcmul_(self._prior(fall_off), floor + share * _trace(spread))
+    def _widened(self, fall_off: float, share: float, floor: float) -> Tensor:
+        return self.spread.addcmul(self._prior(fall_off), floor + share * _trace(self.spread))
 
-    def _gain(self, spread: Tensor) -> tuple[Tensor, Tensor]:
-        """S R^T (R S R^T)^-1, and S R^T."""
+    def _gain(self, spread: Tensor) -> Tensor:
+        """S R^T (R S R^T)^-1."""
         product = spread @ self.seen.T
         colours = product.mT @ self.seen.T
         colours = colours + _JITTER * _trace(colours) * torch.eye(len(self.seen))
-        gain = solve(colours.permute(2, 3, 0, 1)[None], product.permute(3, 2, 0, 1)[None])
-        return gain[0].permute(2, 3, 1, 0), product
+        return solve(colours.permute(2, 3, 0, 1)[None], product.permute(3, 2, 0, 1)[None])[0].permute(2, 3, 1, 0)
 
-    def _doubt_by_size(self, lack: Tensor, spread: Tensor) -> Tensor:
+    def _doubt_by_size(self, lack: Tensor) -> Tensor:
         """Methods err by much less than the contrast nearby, and seldom by much more than they usually do."""
-        contrast = box((spread.flatten(2) @ (self.seen.T @ self.seen).flatten())[None, None], 3).clamp(min=0)
+        contrast = box((self.spread.flatten(2) @ (self.seen.T @ self.seen).flatten())[None, None], 3).clamp(min=0)
         energy = box(_cells(lack).square().sum(1, keepdim=True), 3)
         usual = energy[_cells(self.valid) > 0.5]
         usual = _USUAL * usual.quantile(0.75) if len(usual) else usual.sum()
@@ -199,13 +188,10 @@ class Fusion:
         return high_pass(self._weighted(frame))
 
 
-def _moments(maps: Tensor, window: int = 1) -> tuple[Tensor, Tensor]:
-    """Each cell's mean and covariance, over a window of so many cells."""
+def _moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Each cell's mean and covariance."""
     groups = whole_cells(maps, 4)[0].unflatten(2, (-1, 4)).unflatten(1, (-1, 4)).permute(1, 3, 2, 4, 0).flatten(2, 3)
     means, sums = _cells(maps), groups.mT @ groups
-    if window > 1:
-        means = box(means, window)
-        sums = box(sums.flatten(2)[None].permute(0, 3, 1, 2), window).permute(0, 2, 3, 1).view(sums.shape)
     mean = means[0].permute(1, 2, 0)
     return means, sums.div_(16).addcmul_(mean[..., None], mean[..., None, :], value=_SHADING - 1)
 
@@ -217,10 +203,6 @@ def _applied(gain: Tensor, colours: Tensor) -> Tensor:
     for channel, part in enumerate(others, 1):
         total.addcmul_(part, colours[:, channel, None])
     return total
-
-
-def _per_cell(matrices: Tensor, cells: Tensor) -> Tensor:
-    return (matrices * cells[0].permute(1, 2, 0)[..., None, :]).sum(3).contiguous()[None].permute(0, 3, 1, 2)
 
 
 def _cells(maps: Tensor) -> Tensor:
