@@ -124,7 +124,8 @@ def test_a_grown_network_starts_as_it_was(scene):
 
 
 @pytest.mark.parametrize(("options", "method"), [("", "mosaic"), ("--init default --method fast", "fast")])
-def test_training_takes_the_mosaics_network_unless_another_is_named(options, method, sensor, run, scene):
+def test_training_takes_the_mosaics_network_unless_another_is_named(options, method, sensor, run, scene, monkeypatch):
+    monkeypatch.setattr("snapcube.training.examples._GENERATED_SCENES", 1)
     Cube(scene(mosaic()), mosaic().wavelengths).save("scenes/leaves.npz")
     assert run(f"train scenes --camera rig.toml --steps 1 -o w.safetensors {options}")[0] == 0
     assert Weights.load("w.safetensors").method == method

@@ -57,6 +57,13 @@ def test_bad_pixels_have_no_say_and_cost_little(small_camera, photograph, method
 
 
 @pytest.mark.parametrize("method", ["fast", "tv"])
+def test_crowded_dead_pixels_do_not_make_cassi_diverge(photograph, method):
+    camera = example_camera("cassi", 32, 200)
+    dead, truth = np.random.default_rng(0).random(camera.snapshot_shape) < 0.15, photograph(camera)
+    assert score(replace(camera, sensor=Sensor(bad_pixels=dead)), truth, method) > score(camera, truth, method) - 1.5
+
+
+@pytest.mark.parametrize("method", ["fast", "tv"])
 def test_a_noisy_frame_is_not_fitted_exactly(small_camera, photograph, method):
     truth = photograph(small_camera)
     clean, noisy = small_camera.capture(truth), small_camera.capture(truth, Noise(read=0.05), seed=0)

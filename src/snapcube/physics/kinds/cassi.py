@@ -23,6 +23,7 @@ _DIMMEST_PART = 0.05  # of the open level, likewise
 _FLAT_ENOUGH = (0.9, 1.1)  # a local open level in this range is left alone
 _LARGEST_FEATURE, _ALIKE = 8, 0.5  # an aperture repeats if it correlates this well with itself that many pixels on
 _FILLING_ROUNDS = 3  # the shipped weights depend on it
+_RELAXATION = 1.5  # times the best step, that is let pass; from 2 on, iterations diverge
 _ROUGH_MARGIN = 4  # times the mean power of rough kernels, so that the roughest row does not overshoot
 
 
@@ -215,7 +216,12 @@ class RowPreconditioner:
             direction, before = ringing + direction * (energy / before), energy + 1e-12
             effect = self._filter(direction, response)
             filtered = filtered - effect * (energy / ((direction * effect).detach().sum(3, keepdim=True) + 1e-12))
-        return filtered * weight
+        # Among many holes some ringing is left, and the step would overshoot. A line search shortens it.
+        step = filtered * weight
+        slope, curvature = (
+            (step * part).detach().sum(3, keepdim=True) for part in (residual, self._filter(step, 1 / response))
+        )
+        return step * (_RELAXATION * slope / (curvature + 1e-12)).clamp(0, 1)
 
     def _filter(self, frame: Tensor, response: Tensor) -> Tensor:
         return torch.fft.irfft(torch.fft.rfft(frame, self.length) * response, self.length)[..., : frame.shape[3]]
