@@ -170,11 +170,9 @@ class Fusion:
         before, after, chance = (box(_cells(self._detail(frame).square()), 3) for frame in frames)
         # Methods make speckle of shot noise and of a rig's departure from its file. Removing it disturbs the frame too.
         level = box(_cells(self.measurement.frame), 3).abs()
-        known = _RIG_MARGIN * (before.mean() + self.measurement.noise.square())
         for light in (level, level.square()) if (lit := level > _LIT * level.mean()).any() else ():
             typical, excess = (after / light)[lit].quantile(_RIG_SHARE), ((after - chance) / light)[lit].median()
-            most = known / light.mean() + _BEYOND_CHANCE * excess.clamp(min=0)
-            before = torch.maximum(before, torch.minimum(_RIG_MARGIN * typical, most) * light)
+            before = torch.maximum(before, torch.minimum(_RIG_MARGIN * typical, _BEYOND_CHANCE * excess) * light)
         shares = ((after - before).clamp(min=0) / (chance + before / 4 + 1e-12) + _LEAST_DOUBT).log()
         return _cells(self.optics.windows(_pixels(shares, residual)).mean(1, keepdim=True)).exp() - _LEAST_DOUBT
 
