@@ -20,11 +20,8 @@ _DARKEST = 0.05  # of v
 _DIM = 2  # errors grow with brightness above this
 _OUTLIER = 36  # times the median squared error
 
-_BANDS = (
-    (0.8, 1.0),
-    (1.6, 0.1),
-    (3.2, 0.02),
-)  # of detail: the deviation of the blur that ends each, and its share of white noise
+# Of detail: the deviation of the blur that ends each, and its share of white noise.
+_BANDS = (0.8, 1.0), (1.6, 0.1), (3.2, 0.02)
 _BLOCK, _CALMEST = 8, 0.1  # the side of blocks, and the share of them that holds nothing but noise
 _NOISE_MARGIN = 1.8  # as the calmest blocks are so partly by chance
 _ALIKE = 0.5  # the correlation of two blocks that show the same thing
@@ -91,10 +88,8 @@ def misfit(picture: np.ndarray, expected: np.ndarray, valid: np.ndarray) -> np.n
         return np.zeros_like(picture)
     finest = np.atleast_3d(cv2.sepFilter2D(rest + coarse, -1, taps, taps))  # Immerkaer's filter
     calmest = np.quantile(binned(finest * finest, _BLOCK)[inside], _CALMEST, axis=0)
-    noise, done = (
-        _NOISE_MARGIN * calmest[min(len(calmest) - 1, 1) :].mean(),
-        np.zeros_like(rest),
-    )  # colours have less texture
+    noise = _NOISE_MARGIN * calmest[min(len(calmest) - 1, 1) :].mean()  # colours have less texture
+    done = np.zeros_like(rest)
     for width, share in _BANDS:
         (rest, detail), (coarse, known) = (((low := blurred(part, width)), part - low) for part in (rest, coarse))
         lost = 1 - _contrast(detail[..., 0] + known[..., 0], known[..., 0], inside, share * noise)
