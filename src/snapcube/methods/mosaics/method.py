@@ -14,8 +14,8 @@ from snapcube.methods.tiling import Span, Tiling, tiles
 from snapcube.physics.kinds.mosaic import LONGEST_PERIOD, Mosaic
 from snapcube.physics.measurement import Measurement
 
-_TILE_CELLS = {"cpu": 33_000, "cuda": 400_000}
-_STRIP_VALUES = {"cpu": 750_000, "cuda": 2**30}  # of the cube, that are made at once
+_TILE_CELLS = {"cpu": 50_000, "cuda": 400_000}
+_STRIP_VALUES = {"cpu": 2_000_000, "cuda": 2**30}  # of the cube, that are made at once
 
 
 class HasCell(Protocol):
@@ -67,8 +67,8 @@ class MosaicMethod(Method[Plan]):
                 kept = cube[rows.kept, columns.kept]
                 height = max(_STRIP_VALUES[tiling.device.type] // kept[:down].numel(), 1)
                 for top, strip in zip(count(tile.rows.inner.start, height), kept.split(height * down)):
-                    for index, line in enumerate(render(slice(top, top + height))[0].split(across, 2)):
-                        _fill(strip[index::down], line[:, tile.columns.inner])
+                    strip_cells = render(slice(top, top + height))[0, :, tile.columns.inner]
+                    _fill(strip, strip_cells.unflatten(2, plan.cell).transpose(1, 2))
             return cube
 
         if len(parts) == 1 or not tiling.adaptive:
@@ -76,12 +76,13 @@ class MosaicMethod(Method[Plan]):
         return stitched
 
 
-def _fill(rows: Tensor, cells: Tensor) -> None:
-    """Rows x columns x bands from one line of each cell. The last cells may reach beyond them."""
-    (whole, rest), cells = divmod(rows.shape[1], cells.shape[2]), cells[: len(rows)]
-    rows[:, : whole * cells.shape[2]].unflatten(1, (whole, cells.shape[2])).copy_(cells[:, :whole])
-    if rest:
-        rows[:, -rest:] = cells[:, whole, :rest]
+def _fill(strip: Tensor, lines: Tensor) -> None:
+    """Rows x columns x bands from rows x down x columns x across x bands of cells, which may reach beyond them."""
+    (rows, columns, _), (_, down, _, across, _) = strip.shape, lines.shape
+    if rows % down or columns % across:
+        strip.copy_(lines.flatten(2, 3).flatten(0, 1)[:rows, :columns])
+    else:
+        strip.unflatten(1, (-1, across)).unflatten(0, (-1, down)).copy_(lines[: rows // down])
 
 
 def _in_pixels(span: Span, side: int) -> Span:
