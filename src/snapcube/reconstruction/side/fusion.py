@@ -38,7 +38,7 @@ _SAMPLE = ..., slice(None, None, 3), slice(None, None, 7)
 _LEAST_SIGNAL = 0.05  # of the noise's variance
 
 _LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.28, 0.65  # trust falls from 1 to 0 between the last two
-_NEARBY_CELLS, _NEARLY_ALL, _WARINESS = 21, 0.94, 3  # and with this power of the mean trust nearby, below nearly all
+_NEARBY_CELLS, _NEARLY_ALL, _WARINESS = 15, 0.94, 3  # and with this power of the mean trust nearby, below nearly all
 _ELSEWHERE = 7, 11  # rows and columns, in step with no mosaic
 _LIT, _RIG_SHARE, _RIG_MARGIN = 0.6, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
 _BEYOND_CHANCE = 3  # times what no wrong picture explains, that this misfit may be
