@@ -72,6 +72,14 @@ def test_a_poor_picture_still_helps(pair):
         assert pair.gain(picture) > 1.5
 
 
+@pytest.mark.parametrize("kind", ["array", "mosaic"])
+def test_a_picture_far_poorer_than_the_cube_does_no_harm(kind, cameras, photograph):
+    truth = ndimage.gaussian_filter(photograph(cameras[kind]).data, (1.5, 1.5, 0))
+    pair = Pair(cameras[kind], truth, SideCamera(CURVES, ALIGNED))
+    noise = np.random.default_rng(0).normal(0, 0.2 * pair.picture.mean(), pair.picture.shape)
+    assert pair.gain(pair.picture + noise) > -0.1
+
+
 def test_clipped_pixels_and_what_moved_have_no_say(pair):
     level = np.quantile(pair.picture.max(2), 0.85)
     clipped = pair.picture.max(2) > level

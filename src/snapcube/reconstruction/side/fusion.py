@@ -38,7 +38,7 @@ _SAMPLE = ..., slice(None, None, 3), slice(None, None, 7)
 _LEAST_SIGNAL = 0.05  # of the noise's variance
 
 _LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.28, 0.65  # trust falls from 1 to 0 between the last two
-_NEARBY_CELLS, _NEARLY_ALL, _WARINESS = 15, 0.94, 3  # and with this power of the mean trust nearby, below nearly all
+_NEARBY_CELLS, _NEARLY_ALL, _WARINESS = 15, 0.99, 6  # and as a power of its mean in the best such square around it
 _ELSEWHERE = 7, 11  # rows and columns, in step with no mosaic
 _LIT, _RIG_SHARE, _RIG_MARGIN = 0.6, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
 _BEYOND_CHANCE = 3  # times what no wrong picture explains, that this misfit may be
@@ -177,10 +177,10 @@ class Fusion:
         return _cells(self.optics.windows(_pixels(shares, residual)).mean(1, keepdim=True)).exp() - _LEAST_DOUBT
 
     def _trust(self, doubt: Tensor) -> Tensor:
-        """Where cells nearby are doubted, the others may pass only by chance."""
+        """Where doubt is everywhere, some cells pass only by chance."""
         trust = ((_FULL_DOUBT - doubt) / (_FULL_DOUBT - _SOME_DOUBT)).clamp(0, 1)
-        nearby = (box(trust, _NEARBY_CELLS) / _NEARLY_ALL).clamp(max=1)
-        return _pixels(trust * nearby**_WARINESS, self.valid) * self.valid
+        nearby = F.max_pool2d(box(trust, _NEARBY_CELLS), _NEARBY_CELLS, 1, _NEARBY_CELLS // 2)
+        return _pixels(trust * (nearby / _NEARLY_ALL).clamp(max=1) ** _WARINESS, self.valid) * self.valid
 
     def _weighted(self, frame: Tensor) -> Tensor:
         return frame if self.measurement.weight is None else frame * self.measurement.weight

@@ -26,7 +26,8 @@ _BLOCK, _CALMEST = 8, 0.1  # the side of blocks, and the share of them that hold
 _NOISE_MARGIN = 1.8  # as the calmest blocks are so partly by chance
 _ALIKE = 0.5  # the correlation of two blocks that show the same thing
 _NEGLIGIBLE = 0.02
-_NEARBY = 7, 7  # pixels
+_NEARBY, _WIDELY = 7, 31  # pixels: the windows for a band, and for all that is coarser
+_COARSE_SHARE = 0.009  # of white noise in the latter, with a margin
 
 
 class Photometry(NamedTuple):
@@ -97,8 +98,15 @@ def misfit(picture: np.ndarray, expected: np.ndarray, valid: np.ndarray) -> np.n
             rest += detail
             break
         detail += lost * known
-        done = done + detail * (1 - share * noise / (np.atleast_3d(cv2.blur(detail * detail, _NEARBY)) + 1e-20)).clip(0)
+        done = done + _denoised(detail, share * noise, _NEARBY)
+    else:
+        rest = _denoised(rest, _COARSE_SHARE * noise, _WIDELY)
     return np.atleast_3d(cv2.transform(rest + done, opponent)) * valid
+
+
+def _denoised(maps: np.ndarray, noise: float, side: int) -> np.ndarray:
+    """By Lee's filter: a Wiener gain from the energy in a square of this side."""
+    return maps * (1 - noise / (np.atleast_3d(cv2.blur(maps * maps, (side, side))) + 1e-20)).clip(0)
 
 
 def _contrast(seen: np.ndarray, known: np.ndarray, inside: np.ndarray, noise: float) -> float:
