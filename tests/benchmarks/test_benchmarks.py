@@ -106,6 +106,12 @@ def test_speed_reports_each_method_beside_the_baseline(command):
     assert [timing["seconds"] for timing in skipped] == [None, None]
 
 
+def test_speed_times_a_mosaic_with_its_own_methods(command):
+    arguments = ("--kind", "mosaic", "--size", "24x40", "--method", "bilinear", "--no-memory", "--json")
+    table = json.loads(command("benchmark", "speed", *arguments)[1])
+    assert (table["bands"], table["timings"][1]["method"]) == (16, "bilinear")
+
+
 @one_camera
 def test_ablation_tabulates_each_variation_and_seed(lab, photograph, command):
     photograph(lab, seed=2).save("data/other.mat")

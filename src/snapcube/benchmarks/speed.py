@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from snapcube.benchmarks.contenders import Contender
 from snapcube.benchmarks.cost import multiply_adds, parameters
 from snapcube.camera import Camera
-from snapcube.camera.generated import example_camera
+from snapcube.camera.generated import DEFAULT_SPAN, example_camera, generated_camera
 from snapcube.cube import Cube
 from snapcube.methods.catalogue import build_network
 from snapcube.methods.weights import Weights
@@ -53,7 +53,7 @@ def time_methods(
     methods = {contender.label: contender for contender in (_BASELINE, *contenders)}
     rate, pace = convolution_rate(device), dict.fromkeys(methods, 0.0)  # seconds a pixel
     for size in sorted(sizes, key=np.prod):
-        camera, pixels = example_camera(kind, *size), size[0] * size[1]
+        camera, pixels = _camera(kind, size), size[0] * size[1]
         snapshot, timings = _snapshot(camera), {method: Timing(size, method) for method in pace}
         fits = pixels * _BASELINE_BYTES_PER_PIXEL < psutil.virtual_memory().available / 2
         calls = {
@@ -90,9 +90,10 @@ def speed_table(timings: Sequence[Timing], kind: str, device: str) -> Table:
         ]
         for t in timings
     ]
-    conditions = {"kind": kind, "device": str(pick_device(device)), "threads": torch.get_num_threads()}
+    bands = _camera(kind, (8, 8)).bands
+    conditions = {"kind": kind, "bands": bands, "device": str(pick_device(device)), "threads": torch.get_num_threads()}
     return Table(
-        "A {kind} camera with 28 bands, on {device} with {threads} threads.".format(**conditions),
+        "A {kind} camera with {bands} bands, on {device} with {threads} threads.".format(**conditions),
         [
             "size",
             "method",
@@ -117,6 +118,12 @@ def convolution_rate(device: str) -> float:
     )
     seconds = min(_seconds(lambda: F.conv2d(maps, kernel, padding=1)[0, 0, 0, 0].item()) for _ in range(20))
     return 128 * 128 * kernel.numel() / seconds
+
+
+def _camera(kind: str, size: Size) -> Camera:
+    if kind == "mosaic":  # 4 x 4, with a band for each filter
+        return generated_camera(kind, size, np.linspace(*DEFAULT_SPAN, 16))
+    return example_camera(kind, *size)
 
 
 def _snapshot(camera: Camera) -> np.ndarray:

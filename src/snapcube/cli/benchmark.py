@@ -117,7 +117,9 @@ def quality(
 
 @app.command()
 def speed(
-    kind: Annotated[Literal["cassi", "filter-array"], typer.Option(help="The kind of camera.")] = "filter-array",
+    kind: Annotated[
+        Literal["cassi", "filter-array", "mosaic"], typer.Option(help="The kind of camera.")
+    ] = "filter-array",
     sizes: Annotated[list[str] | None, typer.Option("--size", metavar="ROWSxCOLUMNS", help="May be repeated.")] = None,
     methods: Methods = None,
     weights: Weights = None,
