@@ -95,6 +95,14 @@ def test_clipped_pixels_and_what_moved_have_no_say(pair):
     assert pair.gain(moved, np.s_[80:]) > 7
 
 
+def test_glints_that_the_method_misses_are_trusted(pair):
+    truth = pair.truth / 5
+    for top, left in np.random.default_rng(0).integers(40, 60, (6, 2)):
+        truth[top : top + 2, left : left + 2] += 0.8
+    glinting = Pair(pair.camera, truth, SideCamera(CURVES, ALIGNED))
+    assert glinting.gain(glinting.picture, np.s_[36:66, 36:66]) > 8
+
+
 def test_speckle_from_a_mask_unlike_its_file_is_removed(pair):
     errors = np.random.default_rng(0).normal(1, 0.15, pair.camera.mask.shape)
     frame = replace(pair.camera, mask=pair.camera.mask * errors).capture(pair.truth)

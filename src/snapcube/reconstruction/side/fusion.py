@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -39,6 +40,7 @@ _LEAST_SIGNAL = 0.05  # of the noise's variance
 
 _LEAST_DOUBT, _SOME_DOUBT, _FULL_DOUBT = 0.03, 0.28, 0.65  # trust falls from 1 to 0 between the last two
 _NEARBY_CELLS, _NEARLY_ALL, _WARINESS = 15, 0.99, 6  # and as a power of its mean in the best such square around it
+_CLEARED = 0.25  # below this doubt by the frame, a change's size counts ever less
 _ELSEWHERE = 7, 11  # rows and columns, in step with no mosaic
 _LIT, _RIG_SHARE, _RIG_MARGIN = 0.6, 0.25, 2  # a rig's own misfit is this quantile over lit cells, with a margin
 _BEYOND_CHANCE = 3  # times what no wrong picture explains, that this misfit may be
@@ -53,6 +55,7 @@ class Spectra(NamedTuple):
     responses: Tensor  # R: channels x bands
     smooth: Tensor  # bands x bands, from the smoothest spectrum on
     gains: Tensor | None  # for each band: the part of the camera that a tile's optics leave out
+    softening: tuple[np.ndarray, np.ndarray]  # of the picture by its interpolation
 
 
 class Fusion:
@@ -61,21 +64,23 @@ class Fusion:
     def __init__(
         self, spectra: Spectra, cube: Tensor, picture: Tensor, valid: Tensor, optics: Optics, measurement: Measurement
     ) -> None:
-        self.basis, responses, self.smooth, gains = spectra
+        self.basis, responses, self.smooth, gains, softening = spectra
         self.picture, self.valid, self.optics, self.measurement = picture, valid, optics, measurement
         self.seen, self.orders = responses @ self.basis, torch.arange(1.0, len(self.smooth) + 1)
         self.operator = optics.on(self.basis if gains is None else self.basis * gains[:, None])
         lit = cube if gains is None else cube * gains[:, None, None]
         self.residual = self._weighted(measurement.frame - optics.forward(lit))
         self.means, self.spread = _moments(mix(self.basis.T / len(self.basis), cube))
-        lack = as_batch(misfit(*(part[0].permute(1, 2, 0).numpy() for part in (picture, mix(responses, cube), valid))))
+        found, expected, known = (part[0].permute(1, 2, 0).numpy() for part in (picture, mix(responses, cube), valid))
+        lack = as_batch(misfit(found, expected, known, softening))
         self.gain = self._gain(self._widened(*_FIRST))
         self.change, self.doubt = _applied(self.gain, lack), self._doubt_by_size(lack)
 
     @cached_property
     def trust(self) -> Tensor:
-        """In the picture at each pixel, from 0 to 1."""
-        return self._trust(self.doubt + self._doubt_by_frame())
+        """In the picture at each pixel, from 0 to 1. A large change that suits the frame, as at a glint, is right."""
+        by_frame = self._doubt_by_frame()
+        return self._trust(by_frame + self.doubt * (by_frame / _CLEARED).clamp(0, 1))
 
     def __call__(self) -> Tensor:
         """The change to the cube."""
@@ -177,9 +182,11 @@ class Fusion:
         return _cells(self.optics.windows(_pixels(shares, residual)).mean(1, keepdim=True)).exp() - _LEAST_DOUBT
 
     def _trust(self, doubt: Tensor) -> Tensor:
-        """Where doubt is everywhere, some cells pass only by chance."""
+        """Where most of the change nearby is doubted, some cells pass only by chance."""
         trust = ((_FULL_DOUBT - doubt) / (_FULL_DOUBT - _SOME_DOUBT)).clamp(0, 1)
-        nearby = F.max_pool2d(box(trust, _NEARBY_CELLS), _NEARBY_CELLS, 1, _NEARBY_CELLS // 2)
+        energy = _cells(self.change.square().sum(1, keepdim=True)) + 1e-12
+        nearby = box(trust * energy, _NEARBY_CELLS) / box(energy, _NEARBY_CELLS)
+        nearby = F.max_pool2d(nearby, _NEARBY_CELLS, 1, _NEARBY_CELLS // 2)
         return _pixels(trust * (nearby / _NEARLY_ALL).clamp(max=1) ** _WARINESS, self.valid) * self.valid
 
     def _weighted(self, frame: Tensor) -> Tensor:

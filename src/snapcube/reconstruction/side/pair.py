@@ -19,7 +19,7 @@ from snapcube.physics.spectra import RANK, band_positions, smooth_basis
 from snapcube.physics.tensors import as_batch, as_tensor
 from snapcube.reconstruction.side.fusion import Fusion, Spectra
 from snapcube.reconstruction.side.photometry import Photometry, fit_photometry
-from snapcube.reconstruction.side.picture import LEAST_SIDE, Picture, binned, decoded, encoded, scaled
+from snapcube.reconstruction.side.picture import LEAST_SIDE, Picture, binned, decoded, encoded, scaled, softening
 from snapcube.reconstruction.side.registration import locate, match
 
 _CELLS = 64  # along a side of the scene, for its statistics. Photometry takes them 2 x 2 at a time.
@@ -134,7 +134,9 @@ class _Pair:
         camera, (responses, black, vignetting, _) = self.camera, view.photometry
         gains, response = responses.abs().sum(1) + 1e-30, camera.spectral_response
         left_out = None if response is None else as_tensor(response)
-        spectra = Spectra(self.basis, responses / gains[:, None], self.smooth, left_out)
+        spectra = Spectra(
+            self.basis, responses / gains[:, None], self.smooth, left_out, softening(view.transform, self.shape)
+        )
         for tile in chosen:
             seen = rows, columns = tile.rows.seen, tile.columns.seen
             cube, valid = as_batch(self.cube[seen] / self.unit), as_batch(view.valid[seen])

@@ -77,11 +77,14 @@ def fit_photometry(cube: Tensor, pictures: Tensor, valid: Tensor, basis: Tensor,
     return Photometry(responses, black.flatten().float(), vignetting, errors)
 
 
-def misfit(picture: np.ndarray, expected: np.ndarray, valid: np.ndarray) -> np.ndarray:
+def misfit(
+    picture: np.ndarray, expected: np.ndarray, valid: np.ndarray, softening: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
     """p - h * R x for the picture's blur h, less its noise. All are rows x columns x channels, with v and b taken out.
 
     Each band of detail is treated in turn, in brightness and in opponent colours, until blur and noise are negligible.
     """
+    expected = np.atleast_3d(cv2.sepFilter2D(expected, -1, *softening))
     opponent = np.linalg.qr(np.tri(picture.shape[2], dtype=np.float32))[0]
     rest, coarse = (np.atleast_3d(cv2.transform(part, opponent.T)) for part in ((picture - expected) * valid, expected))
     inside, taps = binned(valid, _BLOCK)[..., 0] > 0.99, np.array([1, -2, 1], np.float32) / 6**0.5

@@ -21,6 +21,8 @@ _REACH = 6  # pixels that interpolation needs beyond its edge
 _FINER = 1.3  # a picture with this many pixels to one of the grid's is averaged, not sampled
 _FLAW, _TOLERATED = 50, 0.3  # a clipped pixel counts as this many outside; the share outside that a pixel may have
 _STRIP = 256  # rows
+_NYQUIST = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1]) / 256  # taps with a response of sin^8(pi f)
+_NYQUIST_LOSS = 0.75  # of that detail, half way between two pixels
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ class Picture:
         if values.dtype == np.uint8:
             return cv2.LUT(values, decoded(np.arange(256, dtype=np.float32) / 255, self.gamma))
         return decoded(np.multiply(values, 1 / self.white, dtype=np.float32), self.gamma)
+
+
+def softening(transform: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Taps across and down that take from the grid's finest detail what a picture sampled between its pixels lacks."""
+    places = transform[:2] @ np.vstack([np.linspace(0, shape[1::-1], 97).round().T, np.ones(97)])
+    pitches = np.square(transform[:2, :2])
+    losses = _NYQUIST_LOSS * np.square(np.sin(np.pi * places)).mean(1) @ pitches / pitches.sum(0).clip(1) ** 2
+    across, down = (np.eye(len(_NYQUIST))[len(_NYQUIST) // 2] - loss * _NYQUIST for loss in losses)
+    return across, down
 
 
 def decoded(values: np.ndarray, gamma: float | None) -> np.ndarray:
