@@ -7,7 +7,7 @@ import sys
 import typer
 
 from snapcube.cli import benchmark, camera, demo, frames, results, simulate, train
-from snapcube.cli.memory import keep_working_memory
+from snapcube.cli.process import keep_working_memory
 from snapcube.errors import SnapcubeError
 
 app = typer.Typer(

@@ -24,6 +24,7 @@ from snapcube.cli.common import (
     wait_for_other_processes,
 )
 from snapcube.cli.guard import protect
+from snapcube.cli.process import share_cores
 from snapcube.cli.tally import Tally
 from snapcube.errors import SnapcubeError
 
@@ -68,6 +69,7 @@ def reconstruct(
     force: Force = False,
 ) -> None:
     """Turn snapshots into cubes. Into a folder, a second run does only what is missing."""
+    share_cores()
     import numpy as np
 
     from snapcube import Camera, Reconstructor, White
