@@ -177,7 +177,7 @@ def test_a_flipped_mask_is_refused_unless_the_check_is_off(photograph):
     ("name", "floors"),
     [
         ("filter_array", {"tv": 35.5, "s2mlp": 39, "auto": 40.3, "best": 41.5}),
-        ("cassi_256", {"tv": 31.8, "auto": 34, "best": 35}),
+        ("cassi_256", {"tv": 31.8, "auto": 34, "best": 36.3}),
     ],
 )
 def test_validation_psnr(real_data, name, floors):
